@@ -1,0 +1,44 @@
+"""Finds what corresponds to what in a folder of unlabelled images of one kind of object."""
+
+import argparse
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.util import find_spec
+
+from itk_pgreg import __version__
+from itk_pgreg.cli.terminal import say
+from itk_pgreg.core.errors import InputError
+
+COMMANDS = ("register", "mark", "label", "measure", "evaluate", "warp", "convert", "align", "match", "demo")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="pgreg", description=__doc__)
+    parser.add_argument("--version", action="version", version=f"pgreg {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name in (name for name in COMMANDS if find_spec(f"itk_pgreg.cli.{name}")):
+        module = import_module(f"itk_pgreg.cli.{name}")
+        text = module.__doc__ or ""
+        command = commands.add_parser(name, help=text.splitlines()[0], description=text, allow_abbrev=False)
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command. The status is 0 if the job is done, 2 for a call or input that cannot be used, else 1."""
+    arguments = build_parser().parse_args(argv)
+    try:
+        arguments.run(arguments)
+    except InputError as error:
+        say(f"pgreg: {error}")
+        return 2
+    except OSError as error:
+        say(f"pgreg: {f'{error.filename}: {error.strerror}' if error.filename else error}")
+        return 1
+    except KeyboardInterrupt:
+        say("pgreg: interrupted")
+        return 1
+    return 0
+
+

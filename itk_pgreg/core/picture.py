@@ -1,0 +1,137 @@
+"""An image as the algorithms see it: square pixels, a bounded size, values from 0 to 1, and a pyramid."""
+
+import hashlib
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from itk_pgreg.core import affine
+from itk_pgreg.core.errors import InputError
+from itk_pgreg.core.filters import smooth
+from itk_pgreg.core.sampling import sample, sample_inside
+
+MOST_PIXELS = {2: 640_000, 3: 1_200_000}
+SHORTEST_SIDE = 12
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A working copy of an image.
+
+    Attributes
+    ----------
+    levels : arrays ``(channels, *shape)``. Index ``i`` of level ``k`` is index ``i * 2**k`` of level 0.
+        There is one grey channel, or grey and two colour differences.
+    to_stored : the affine map from a level-0 index to an index of the image as it is stored.
+    inverted : whether `view` turns the values over.
+    """
+
+    levels: tuple[np.ndarray, ...]
+    to_stored: np.ndarray
+    inverted: bool = False
+
+    @classmethod
+    def from_pixels(cls, pixels: np.ndarray, axes: np.ndarray | None = None) -> "Picture":
+        """Reduce stored `pixels` ``(channels, *shape)``, grey or RGB.
+
+        The columns of `axes` ``(D, D)`` are the physical steps along each stored axis. The working grid
+        follows the physical axes, so the way an image is stored does not affect it.
+        """
+        shape = np.array(pixels.shape[1:])
+        if shape.min() < SHORTEST_SIDE:
+            size = " x ".join(map(str, shape[::-1]))
+            raise InputError(f"too small: {size} pixels, and each side needs {SHORTEST_SIDE}")
+        if pixels.dtype.kind == "f" and not (finite := np.isfinite(pixels)).all():
+            pixels = np.where(finite, pixels, pixels[finite].min() if finite.any() else 0)  # NaN is background
+        axes = np.eye(len(shape)) if axes is None else axes
+        image, to_stored = _square_up(*_bin(pixels, np.linalg.norm(axes, axis=0)), axes)
+        levels = [_normalise(image)]
+        while min(levels[-1].shape[1:]) >= 8:
+            levels.append(smooth(levels[-1], 0.9, step=2))
+        return cls(tuple(levels), to_stored)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.levels[0].shape[1:]
+
+    @property
+    def channels(self) -> int:
+        return len(self.levels[0])
+
+    def with_channels(self, channels: int) -> "Picture":
+        """The grey channel alone, or a grey picture as a colourless colour one."""
+        if channels == self.channels:
+            return self
+        padding = [(0, channels - 1)] + [(0, 0)] * len(self.shape)
+        return replace(self, levels=tuple(np.pad(level[:1], padding) for level in self.levels))
+
+    def digest(self) -> str:
+        """A hash of the content, which orders a set whatever its files are called."""
+        return hashlib.sha256(self.levels[min(2, len(self.levels) - 1)].tobytes()).hexdigest()
+
+    def level_for(self, step: float) -> int:
+        """The level to sample when neighbouring points lie `step` level-0 pixels apart."""
+        return min(max(0, math.floor(math.log2(step) + 0.4)), len(self.levels) - 1)
+
+    def view(self, field: np.ndarray, level: int) -> tuple[np.ndarray, np.ndarray]:
+        """Values and inside mask at a `field` of indices of one level."""
+        values, inside = sample_inside(self.levels[level], field)
+        if self.inverted:
+            np.negative(values, out=values)
+            values[0] += 1
+        return values, inside
+
+    def view_affine(self, to_picture: np.ndarray, shape: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+        """Values and inside mask on a grid whose indices map to level-0 indices by `to_picture`."""
+        level = self.level_for(affine.scale_of(to_picture))
+        return self.view(affine.grid_field(affine.scaling(0.5**level, len(shape)) @ to_picture, shape), level)
+
+
+def _bin(pixels: np.ndarray, spacing: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Average whole blocks of pixels until the image fits the budget, reducing the finest axes first."""
+    shape = np.array(pixels.shape[1:])
+    factors = np.ones(len(shape), int)
+    while (shape // factors).prod() > MOST_PIXELS[len(shape)]:
+        size = np.where(shape // (factors + 1) >= SHORTEST_SIDE, factors * spacing, np.inf)
+        factors[size <= 1.05 * size.min()] += 1
+    for axis, (factor, n) in enumerate(zip(factors, shape // factors), 1):
+        blocks = [pixels[(slice(None),) * axis + (slice(k, n * factor, factor),)] for k in range(factor)]
+        pixels = blocks[0].astype(np.float32, order="C")
+        for block in blocks[1:]:
+            pixels += block
+    return pixels, affine.matrix(np.diag(factors), (factors - 1) / 2)
+
+
+def _square_up(image: np.ndarray, to_stored: np.ndarray, axes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Resample onto square pixels that follow the physical axes."""
+    to_physical = affine.matrix(axes @ to_stored[:-1, :-1])
+    step = affine.scale_of(to_physical)
+    if np.allclose(to_physical, affine.scaling(step, len(axes)), atol=1e-3 * step):
+        return image, to_stored
+    box = affine.apply(to_physical, affine.corners(image.shape[1:]))
+    step = max(step, (np.ptp(box, axis=0).prod() / (2 * MOST_PIXELS[len(axes)])) ** (1 / len(axes)))
+    shape = np.round(np.ptp(box, axis=0) / step).astype(int) + 1
+    if shape.min() < SHORTEST_SIDE:
+        raise InputError("its spacing makes it too thin to register")
+    to_image = np.linalg.inv(to_physical) @ affine.matrix(step * np.eye(len(axes)), box.min(0))
+    return sample(image, affine.grid_field(to_image, shape)), to_stored @ to_image
+
+
+def _normalise(image: np.ndarray) -> np.ndarray:
+    """Grey from 0 to 1, and two colour differences on the same scale if the image has any colour."""
+    if len(image) == 3:
+        red, green, blue = image
+        grey = (red + green + blue) / 3
+        colour = np.stack([(red - green) / 2, (red + green) / 4 - blue / 2])
+        coloured = colour.reshape(2, -1)[:, ::7].std(1).max() > 0.05 * grey.ravel()[::7].std()
+        image = np.concatenate([grey[None], colour]) if coloured else grey[None]
+    low, high = np.percentile(image[0].ravel()[:: 1 + image[0].size // 20_000], [0.5, 99.5])
+    if high <= low:
+        low, high = image[0].min(), image[0].max()
+    if not high > low:
+        raise InputError("blank: every pixel has the same value")
+    image[0] -= np.float32(low)
+    image *= np.float32(1 / (high - low))
+    return np.clip(image, -1, 2, out=image)

@@ -1,0 +1,73 @@
+"""The records that cross from one stage to the next."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+CANDIDATES = 16
+"""The thesis's K. The last one stands for "this part is not in this image"."""
+MISSING = CANDIDATES - 1
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """Where each part might lie in each posed image, whatever kind of part it is. Units are frame pixels.
+
+    Attributes
+    ----------
+    sites : ``(parts, D)``, each part's usual place.
+    radii : ``(parts,)``.
+    points : ``(images, parts, CANDIDATES, D)`` float32.
+    costs : ``(images, parts, CANDIDATES)`` float32, in standard deviations of a true match's cost.
+    localisability : ``(parts,)``; higher is better.
+    """
+
+    sites: np.ndarray
+    radii: np.ndarray
+    points: np.ndarray
+    costs: np.ndarray
+    localisability: np.ndarray
+
+    def of_images(self, images: np.ndarray | slice) -> "Candidates":
+        return Candidates(self.sites, self.radii, self.points[images], self.costs[images], self.localisability)
+
+    def chosen(self, choices: np.ndarray, parts: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """The points ``(images, parts, D)`` that `choices` ``(images, parts)`` pick."""
+        return np.take_along_axis(self.points[:, parts], choices[..., None, None], 2)[:, :, 0].astype(float)
+
+
+@dataclass(frozen=True)
+class Matches:
+    """A sparse correspondence across the set.
+
+    Attributes
+    ----------
+    sites : ``(parts, D)`` in the frame.
+    points : ``(images, parts, D)``, in the frame as each image is posed in it.
+    confidence : ``(images, parts)`` from 0 (not found) to 1.
+    """
+
+    sites: np.ndarray
+    points: np.ndarray
+    confidence: np.ndarray
+
+
+@dataclass(frozen=True)
+class Mark:
+    """One named point on one image.
+
+    Attributes
+    ----------
+    image : the image's name in the tables, or `ATLAS`.
+    point : ``(D,)`` indices of the stored grid; NaN if the point is missing.
+    curve : the outline that the point belongs to, if any. An outline's points are in order.
+    """
+
+    image: str
+    landmark: str
+    point: np.ndarray
+    curve: str = ""
+
+
+ATLAS = "atlas.nrrd"
+"""The image name of marks that are drawn on the atlas itself."""

@@ -1,0 +1,1 @@
+"""Images, DICOM, landmark files and the result folder."""

@@ -1,0 +1,169 @@
+"""An output folder that appears whole or not at all."""
+
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from itk_pgreg.core.errors import InputError
+from itk_pgreg.io.scan import MARKER
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+UNFINISHED = ".unfinished"
+
+
+@contextmanager
+def whole_file(path: Path) -> Iterator[Path]:
+    """A scratch name beside `path`, with the same suffixes, that becomes `path` once it is written."""
+    scratch = path.with_name(f".{uuid.uuid4().hex[:12]}{''.join(path.suffixes[-2:])}")
+    try:
+        yield scratch
+        os.replace(scratch, path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with whole_file(path) as scratch:
+        scratch.write_bytes(content)
+
+
+def refuse_existing(path: Path, overwrite: bool) -> None:
+    """Guard a single output file, and make its folder."""
+    if path.is_dir() or (path.exists() and not overwrite):
+        raise InputError(f"{path} already exists; choose another name" + ", or pass --overwrite" * path.is_file())
+    path.parent.mkdir(parents=True, exist_ok=True)
+
+
+def read_manifest(folder: Path) -> dict[str, Any]:
+    """The manifest of a finished folder that this release can read."""
+    path = folder / MANIFEST
+    if not path.is_file():
+        if (folder / UNFINISHED).exists():
+            raise InputError(f"{folder}: the result is unfinished; run the same command again to finish it")
+        cause = f"not a result folder, or damaged: it has no {MANIFEST}" if folder.is_dir() else "no such folder"
+        raise InputError(f"{folder}: {cause}")
+    try:
+        manifest = json.loads(path.read_bytes())
+        version = int(manifest["format_version"])
+        if version <= FORMAT_VERSION and not all(_is_below(name) for name in manifest["files"]):
+            raise ValueError
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path}: the result is damaged; this is not a manifest of ours") from error
+    if version > FORMAT_VERSION:
+        raise InputError(f"{folder}: has format version {version}, newer than {FORMAT_VERSION}; upgrade itk-pgreg")
+    return manifest
+
+
+def write_manifest(folder: Path, manifest: dict[str, Any]) -> None:
+    write_bytes(folder / MANIFEST, json.dumps({**manifest, "format_version": FORMAT_VERSION}, indent=1).encode())
+
+
+def _is_below(name: str) -> bool:
+    return not Path(name).anchor and ".." not in Path(name).parts
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keep other runs from writing to `folder`. The system frees the lock if this process dies."""
+    lock = FileLock(folder / f"{MARKER}.lock", timeout=0)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise InputError(f"{folder}: another run is writing to this folder") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+class OutputFolder:
+    """Files are written under `staging`, and `finish` moves them into place. Use it as a context manager.
+
+    Parameters
+    ----------
+    names : the files and folders that the job will write at the top level. Unless an old manifest lists
+        them, they must not exist: they are the user's.
+    fingerprint : says which job this is. What an interrupted run of the same job staged is kept.
+    """
+
+    def __init__(self, path: Path, names: Iterable[str], overwrite: bool, fingerprint: str = "") -> None:
+        self.path, self.staging = path, path / UNFINISHED
+        self._names, self._overwrite, self._fingerprint = list(names), overwrite, fingerprint or uuid.uuid4().hex
+        self._held = ExitStack()
+
+    def __enter__(self) -> "OutputFolder":
+        if self.path.exists() and not self.path.is_dir():
+            raise InputError(f"{self.path} is a file, and the result needs a folder")
+        self._created = not self.path.exists()
+        self.path.mkdir(parents=True, exist_ok=True)
+        with ExitStack() as held:
+            held.enter_context(locked(self.path))
+            note = self.staging / ".job"
+            resumed = note.is_file() and note.read_text() == self._fingerprint
+            interrupted_move = (self.staging / MANIFEST).exists()
+            if interrupted_move:
+                self._move_in()
+            self._check(self._overwrite or (resumed and interrupted_move))
+            if not resumed:
+                shutil.rmtree(self.staging, ignore_errors=True)
+            self.staging.mkdir(exist_ok=True)
+            note.write_text(self._fingerprint)
+            (self.path / MARKER).touch()
+            self._held = held.pop_all()
+        return self
+
+    def __exit__(self, kind: type | None, *_: object) -> None:
+        refused = kind is not None and issubclass(kind, InputError)  # there is nothing to resume
+        if refused:
+            shutil.rmtree(self.staging, ignore_errors=True)
+        self._held.close()
+        if refused and not (self.path / MANIFEST).exists():
+            for name in (MARKER, f"{MARKER}.lock"):
+                (self.path / name).unlink(missing_ok=True)
+            if self._created and not any(self.path.iterdir()):
+                self.path.rmdir()
+
+    def finish(self, manifest: dict[str, Any]) -> None:
+        """List the staged files in `manifest`, and replace the old result with them."""
+        staged = (path.relative_to(self.staging) for path in self.staging.rglob("*") if path.is_file())
+        files = sorted(path.as_posix() for path in staged if not any(part.startswith(".") for part in path.parts))
+        listed = self._listed()
+        for name in files:
+            if name not in listed and (self.path / name).exists():
+                raise FileExistsError(f"{self.path / name} is not ours to replace; move it and run the command again")
+        write_manifest(self.staging, {**manifest, "files": files})
+        self._move_in()
+
+    def _listed(self) -> set[str]:
+        return set(read_manifest(self.path)["files"]) if (self.path / MANIFEST).exists() else set()
+
+    def _check(self, overwrite: bool) -> None:
+        if (self.path / MANIFEST).exists() and not overwrite:
+            raise InputError(f"{self.path} already holds a result; choose another folder, or pass --overwrite")
+        ours = {name.split("/")[0] for name in self._listed()}
+        for name in self._names:
+            taken = self.path / name
+            if name not in ours and (any(taken.iterdir()) if taken.is_dir() else taken.exists()):
+                raise InputError(f"{taken} is not part of a result and would be replaced; move it or choose another folder")
+
+    def _move_in(self) -> None:
+        """Only renames, and safe to repeat, so a later run can complete it. The manifest goes last."""
+        files, old = read_manifest(self.staging)["files"], self.staging / ".old"
+        if (self.path / MANIFEST).exists():
+            old.mkdir(exist_ok=True)
+            os.replace(self.path / MANIFEST, old / MANIFEST)
+        for name in set(read_manifest(old)["files"] if (old / MANIFEST).exists() else ()) - set(files):
+            (self.path / name).unlink(missing_ok=True)
+        for name in [*files, MANIFEST]:
+            if (self.staging / name).exists():
+                (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+                os.replace(self.staging / name, self.path / name)
+        shutil.rmtree(self.staging)

@@ -1,0 +1,144 @@
+"""From the files and folders that a user gives to a list of named inputs."""
+
+import hashlib
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from itk_pgreg.core.errors import InputError
+from itk_pgreg.core.picture import SHORTEST_SIDE
+from itk_pgreg.io.images import SUFFIXES, first_bytes, is_dicom
+
+MOST_FILES = 500_000
+MARKER = ".pgreg"
+"""A file of this name marks a folder as our own output, finished or not, and scans pass it by."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One input: its name in every table, and its file, or the slices of its DICOM series."""
+
+    name: str
+    files: tuple[Path, ...]
+
+
+def find_inputs(paths: Sequence[str | os.PathLike]) -> list[Entry]:
+    """Every visible file at or below `paths`, once each, by name."""
+    found: dict[Path, tuple[Path, int]] = {}
+    for given in (Path(os.path.abspath(path)) for path in paths):
+        if not given.exists():
+            raise InputError(f"{given}: no such file or folder")
+        for file in _walk(given) if given.is_dir() else [given]:
+            found.setdefault(file, (file, len(file.relative_to(given).parts) or 1))
+            if len(found) > MOST_FILES:
+                raise InputError(f"{given}: more than the limit of {MOST_FILES:,} files")
+    files = list(found)
+    depths = [depth for _, depth in found.values()]
+    while True:  # the same name under two of the given paths takes in parent folders until it differs
+        names = [printable("/".join(file.parts[-depth:])) for file, depth in zip(files, depths)]
+        counts = Counter(names)
+        if len(counts) == len(names):
+            return sorted(_with_series(dict(zip(files, names))), key=lambda entry: entry.name)
+        depths = [depth + (counts[name] > 1) for depth, name in zip(depths, names)]
+
+
+def printable(name: str) -> str:
+    """A file name as valid text, whatever bytes the file system holds."""
+    return os.fsencode(name).decode("utf-8", "backslashreplace")
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    seen = set()
+    for parent, folders, files in os.walk(folder, followlinks=True):
+        real = os.path.realpath(parent)
+        if real in seen or MARKER in files or ("manifest.json" in files and "transforms" in folders):
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "__MACOSX")
+        paths = (Path(parent, name) for name in sorted(files) if not name.startswith("."))
+        yield from (path for path in paths if path.is_file() or not path.exists())
+
+
+def _with_series(names: dict[Path, str]) -> Iterator[Entry]:
+    """Join the slices of each CT or MR series into one entry, named after the first of its files."""
+    series: dict[tuple, list[tuple[float, Path]]] = defaultdict(list)
+    for file, name in names.items():
+        place = _place_in_series(file)
+        if place:
+            series[place[0]].append((place[1], file))
+        else:
+            yield Entry(name, (file,))
+    for slices in series.values():
+        files = tuple(file for _, file in sorted(slices))
+        if len({position for position, _ in slices}) >= SHORTEST_SIDE:
+            yield Entry(min(names[file] for file in files), files)
+        else:
+            yield from (Entry(names[file], (file,)) for file in files)
+
+
+def _place_in_series(file: Path) -> tuple[tuple, float] | None:
+    try:
+        if not is_dicom(first_bytes(file)):
+            return None
+        from itk_pgreg.io.dicom import open_dataset, slice_position
+
+        header = open_dataset(file, pixels=False)
+    except (OSError, InputError):  # reported when the file is read
+        return None
+    if header.get("Modality") not in ("CT", "MR", "PT") or (position := slice_position(header)) is None:
+        return None
+    orientation = tuple(round(float(value), 2) for value in header.ImageOrientationPatient)
+    return (header.get("SeriesInstanceUID"), orientation, header.get("Rows"), header.get("Columns")), position
+
+
+def stem_of(name: str) -> str:
+    """A file's name without its image suffix. A DICOM file named by a dotted number has none."""
+    path = PurePosixPath(name)
+    if name.lower().endswith(".nii.gz"):
+        return path.name[:-7]
+    return path.stem if name.lower().endswith(SUFFIXES) or path.suffix[1:].isalpha() else path.name
+
+
+def ids_of(names: Sequence[str]) -> list[str]:
+    """A file stem for each name, with a hash of the name added where stems collide in any letter case."""
+    stems = [stem_of(name).encode()[:180].decode(errors="ignore") for name in names]
+    counts = Counter(stem.casefold() for stem in stems)
+    return [
+        stem if counts[stem.casefold()] == 1 else f"{stem}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+        for stem, name in zip(stems, names)
+    ]
+
+
+class NameIndex:
+    """Finds an image by any unique ending of its name, in any letter case, with or without its suffix."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self._exact = set(names)
+        self._by_stem: dict[str, list[str]] = defaultdict(list)
+        for name in names:
+            self._by_stem[stem_of(name).casefold()].append(name)
+        self._by_id = dict(zip(ids_of(names), names))
+
+    def find(self, wanted: str) -> str | None:
+        """The name that `wanted` means, or None. A longer path that ends with a name also means it."""
+        if wanted in self._exact:
+            return wanted
+        text = PurePosixPath(wanted.strip().replace("\\", "/"))
+        parts = [part.casefold() for part in text.parts]
+        stem = stem_of(text.name).casefold()
+        near = self._by_stem.get(stem) or self._by_stem.get(text.name.casefold(), [])
+        fits: dict[tuple[int, bool], list[str]] = defaultdict(list)
+        for name in near:
+            own = name.casefold().split("/")
+            shared = min(len(own), len(parts))
+            if own[-shared:-1] == parts[-shared:-1] and (own[-1] == parts[-1] or stem_of(own[-1]) == parts[-1]):
+                fits[shared, own[-1] == parts[-1]].append(name)
+        if not fits:
+            return self._by_id.get(wanted)
+        best = fits[max(fits)]
+        if len(best) > 1:
+            raise InputError(f"'{wanted}' could be {best[0]} or {best[1]}; give more of its path")
+        return best[0]

@@ -1,0 +1,126 @@
+"""Whether a control-grid displacement can be inverted, and its inverse.
+
+A plane is handled as a volume with one layer and no motion across it, so one kernel serves both.
+"""
+
+import numpy as np
+
+from itk_pgreg.core.jit import kernel
+
+_TOLERANCE = 1e-4  # in cells
+
+
+def _moved_nodes(displacement: np.ndarray, spacing: float) -> np.ndarray:
+    """Where each node goes, in cells, as ``(nz, ny, nx, 3)``."""
+    grid = (1,) * (3 - len(displacement)) + displacement.shape[1:]
+    moved = np.moveaxis(np.indices(grid, np.float32), 0, -1).copy()
+    moved[..., 3 - len(displacement) :] += np.moveaxis(displacement, 0, -1) / np.float32(spacing)
+    return moved
+
+
+@kernel
+def _determinant(a: tuple, b: tuple, c: tuple) -> float:
+    return (
+        a[0] * (b[1] * c[2] - b[2] * c[1]) - a[1] * (b[0] * c[2] - b[2] * c[0]) + a[2] * (b[0] * c[1] - b[1] * c[0])
+    )
+
+
+@kernel
+def _corner_jacobians(moved: np.ndarray, smallest: np.ndarray) -> None:
+    nz, ny, nx = smallest.shape
+    for z in range(nz):
+        for y in range(ny):
+            for x in range(nx):
+                p, q, r = moved[z, y, x, 0], moved[z, y, x, 1], moved[z, y, x, 2]
+                least = np.inf
+                for k in (z - 1, z + 1) if nz > 1 else (z, -1):
+                    if not 0 <= k < nz:
+                        continue
+                    a = (moved[k, y, x, 0] - p + np.float32(nz == 1), moved[k, y, x, 1] - q, moved[k, y, x, 2] - r)
+                    for j in (y - 1, y + 1):
+                        for i in (x - 1, x + 1):
+                            if 0 <= j < ny and 0 <= i < nx:
+                                b = (moved[z, j, x, 0] - p, moved[z, j, x, 1] - q, moved[z, j, x, 2] - r)
+                                c = (moved[z, y, i, 0] - p, moved[z, y, i, 1] - q, moved[z, y, i, 2] - r)
+                                sign = (k - z + (nz == 1)) * (j - y) * (i - x)
+                                least = min(least, sign * _determinant(a, b, c))
+                smallest[z, y, x] = least
+
+
+def smallest_jacobians(displacement: np.ndarray, spacing: float) -> np.ndarray:
+    """At each node, the least Jacobian determinant of ``x + u(x)`` among the cells that meet there."""
+    moved = _moved_nodes(displacement, spacing)
+    smallest = np.empty(moved.shape[:-1], np.float32)
+    _corner_jacobians(moved, smallest)
+    return smallest.reshape(displacement.shape[1:])
+
+
+@kernel
+def _cell(place: float, size: int) -> tuple[int, int, float, float]:
+    """Two neighbouring nodes, the weight of the second, and how far `place` lies beyond the grid."""
+    clamped = min(max(place, 0.0), size - 1.0)
+    low = max(min(int(clamped), size - 2), 0)
+    return low, min(low + 1, size - 1), clamped - low, place - clamped
+
+
+@kernel
+def _component(moved: np.ndarray, axis: int, z: tuple, y: tuple, x: tuple) -> tuple[float, float, float, float]:
+    """One component of the map at a point, and its slope along each axis."""
+    value = dz = dy = dx = 0.0
+    for layer in range(1 + (z[1] > z[0])):
+        k, share = z[0] + layer, z[2] if layer else 1 - z[2]
+        a, b = moved[k, y[0], x[0], axis], moved[k, y[0], x[1], axis]
+        c, d = moved[k, y[1], x[0], axis], moved[k, y[1], x[1], axis]
+        top, bottom = a + x[2] * (b - a), c + x[2] * (d - c)
+        plane = top + y[2] * (bottom - top)
+        value += share * plane
+        dz += plane if layer else -plane
+        dy += share * (bottom - top)
+        dx += share * (b - a + y[2] * (d - c - b + a))
+    # Beyond the grid the displacement is constant, so the map has the identity's slope there.
+    dz = 1.0 * (axis == 0) if z[3] != 0 or z[1] == z[0] else dz
+    dy = 1.0 * (axis == 1) if y[3] != 0 else dy
+    dx = 1.0 * (axis == 2) if x[3] != 0 else dx
+    return value + (z[3] if axis == 0 else y[3] if axis == 1 else x[3]), dz, dy, dx
+
+
+@kernel
+def _newton(moved: np.ndarray, targets: np.ndarray, found: np.ndarray) -> None:
+    """Damped Newton steps for each target, starting from the displacement of the one before."""
+    uz = uy = ux = 0.0
+    for n in range(len(targets)):
+        tz, ty, tx = targets[n, 0], targets[n, 1], targets[n, 2]
+        z, y, x = tz - uz, ty - uy, tx - ux
+        best, sz, sy, sx = np.inf, 0.0, 0.0, 0.0
+        for _ in range(200):
+            at = _cell(z, moved.shape[0]), _cell(y, moved.shape[1]), _cell(x, moved.shape[2])
+            p = _component(moved, 0, at[0], at[1], at[2]) if moved.shape[0] > 1 else (z, 1.0, 0.0, 0.0)
+            q, r = _component(moved, 1, at[0], at[1], at[2]), _component(moved, 2, at[0], at[1], at[2])
+            miss = (tz - p[0], ty - q[0], tx - r[0])
+            error = miss[0] ** 2 + miss[1] ** 2 + miss[2] ** 2
+            if error < _TOLERANCE**2:
+                break
+            if error >= best and sz**2 + sy**2 + sx**2 > 1e-3:  # the step overshot: take half of it back
+                sz, sy, sx = sz / 2, sy / 2, sx / 2
+                z, y, x = z - sz, y - sy, x - sx
+                continue
+            a, b, c = (p[1], q[1], r[1]), (p[2], q[2], r[2]), (p[3], q[3], r[3])
+            best, scale = error, 1 / max(_determinant(a, b, c), 0.02)
+            sz, sy = scale * _determinant(miss, b, c), scale * _determinant(a, miss, c)
+            sx = scale * _determinant(a, b, miss)
+            z, y, x = z + sz, y + sy, x + sx
+        found[n, 0], found[n, 1], found[n, 2] = z, y, x
+        uz, uy, ux = tz - z, ty - y, tx - x
+
+
+def solve_displaced(displacement: np.ndarray, spacing: float, field: np.ndarray) -> np.ndarray:
+    """The points ``x`` with ``x + u(x) = y``, for a field of points ``y`` ``(D, ...)``. NaN stays NaN."""
+    first = 3 - len(field)
+    points = field.reshape(len(field), -1).T / spacing
+    known = np.isfinite(points).all(1)
+    targets = np.zeros((len(points), 3))
+    targets[known, first:] = points[known]
+    found = np.empty_like(targets)
+    _newton(_moved_nodes(displacement, spacing), targets, found)
+    found[~known] = np.nan
+    return (found[:, first:].T * spacing).reshape(field.shape)

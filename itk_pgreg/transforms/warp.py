@@ -1,0 +1,129 @@
+"""The one dense transform: an affine map after a displacement that is linear between grid nodes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import numpy as np
+
+from itk_pgreg.core import affine
+from itk_pgreg.core.filters import along_axes, smooth
+from itk_pgreg.core.picture import Picture
+from itk_pgreg.core.sampling import sample
+from itk_pgreg.transforms.inversion import smallest_jacobians, solve_displaced
+
+
+@lru_cache(256)
+def tent_weights(count: int, step: float, nodes: int) -> np.ndarray:
+    """``(count, nodes)`` weights that interpolate linearly at 0, `step`, 2 `step`, ..., in node units."""
+    places = np.minimum(np.arange(count) * step, nodes - 1)
+    return np.maximum(0, 1 - np.abs(places[:, None] - np.arange(nodes))).astype(np.float32)
+
+
+def grid_shape(frame: Sequence[int], spacing: float) -> tuple[int, ...]:
+    """The nodes, `spacing` apart from index 0, that cover a frame."""
+    return tuple(int(np.ceil((n - 1) / spacing - 1e-6)) + 1 for n in frame)
+
+
+@dataclass(frozen=True)
+class Warp:
+    """The map ``x -> affine(x + u(x))`` from a frame to an image, both in pixel indices.
+
+    Attributes
+    ----------
+    affine : ``(D + 1, D + 1)``.
+    displacement : ``u`` at the nodes, ``(D, *grid)`` float32. Beyond the grid its edge value holds.
+    spacing : node ``i`` lies at frame index ``i * spacing``.
+    """
+
+    affine: np.ndarray
+    displacement: np.ndarray
+    spacing: float
+
+    @classmethod
+    def from_affine(cls, matrix: np.ndarray, frame: Sequence[int], spacing: float) -> "Warp":
+        return cls(matrix, np.zeros((len(frame), *grid_shape(frame, spacing)), np.float32), spacing)
+
+    @classmethod
+    def from_positions(cls, positions: np.ndarray, spacing: float, matrix: np.ndarray) -> "Warp":
+        """The warp that has the affine part `matrix` and sends its nodes to `positions` ``(D, *grid)``."""
+        moved = affine.apply_to_field(np.linalg.inv(matrix), positions.astype(np.float32))
+        return cls(matrix, moved - node_field(moved.shape[1:], spacing), spacing)
+
+    @property
+    def grid(self) -> tuple[int, ...]:
+        return self.displacement.shape[1:]
+
+    @property
+    def mirrored(self) -> bool:
+        return bool(np.linalg.det(self.affine) < 0)
+
+    def nodes(self) -> np.ndarray:
+        """The nodes' places in the frame, ``(D, *grid)``."""
+        return node_field(self.grid, self.spacing)
+
+    def positions(self) -> np.ndarray:
+        """The nodes' places in the image, ``(D, *grid)``."""
+        return affine.apply_to_field(self.affine, self.nodes() + self.displacement)
+
+    def displacement_at(self, field: np.ndarray) -> np.ndarray:
+        return sample(self.displacement, field * np.float32(1 / self.spacing))
+
+    def __call__(self, points: np.ndarray) -> np.ndarray:
+        """Map frame points ``(n, D)`` to the image."""
+        return affine.apply(self.affine, points + self.displacement_at(points.T).T)
+
+    def inverse(self, points: np.ndarray) -> np.ndarray:
+        """Map image points ``(n, D)`` to the frame."""
+        return self.undisplace(affine.apply(np.linalg.inv(self.affine), points).T).T.astype(float)
+
+    def undisplace(self, field: np.ndarray) -> np.ndarray:
+        """Solve ``x + u(x) = y`` for a field of points ``y``."""
+        return solve_displaced(self.displacement, self.spacing, field)
+
+    def field(self, shape: Sequence[int], step: float = 1.0, scale: float = 1.0) -> np.ndarray:
+        """`scale` times the image positions of the frame indices 0, `step`, 2 `step`, ...: ``(D, *shape)``."""
+        weights = [tent_weights(n, step / self.spacing, nodes) for n, nodes in zip(shape, self.grid)]
+        return along_axes(weights, self.positions() * np.float32(scale))
+
+    def view(self, picture: Picture, shape: Sequence[int], step: float = 1.0) -> tuple[np.ndarray, np.ndarray]:
+        """A picture's values and inside mask in the frame, at every `step`-th index."""
+        level = picture.level_for(step * affine.scale_of(self.affine))
+        return picture.view(self.field(shape, step, 0.5**level), level)
+
+    def regrid(self, frame: Sequence[int], spacing: float) -> "Warp":
+        """The same map on another grid. Halving the spacing is exact."""
+        grid = grid_shape(frame, spacing)
+        if (grid, spacing) == (self.grid, self.spacing):
+            return self
+        weights = [tent_weights(n, spacing / self.spacing, old) for n, old in zip(grid, self.grid)]
+        return Warp(self.affine, along_axes(weights, self.displacement), spacing)
+
+    def after(self, step: np.ndarray) -> "Warp":
+        """This warp applied after the displacement `step`, which is given on the same nodes."""
+        return replace(self, displacement=step + self.displacement_at(self.nodes() + step))
+
+    def rebased(self, weights: np.ndarray) -> "Warp":
+        """The same nodes, with the similarity that fits them best under `weights` moved into the affine part."""
+        positions = self.positions()
+        source, target = affine.as_points(self.nodes()), affine.as_points(positions)
+        pose = affine.fit_similarity(source, target, weights.ravel().astype(float), mirrored=self.mirrored)
+        return Warp.from_positions(positions, self.spacing, pose)
+
+    def unfolded(self, least: float = 0.1) -> "Warp":
+        """Smooth the displacement locally until no cell shrinks below `least` of its volume at any corner."""
+        displacement = self.displacement
+        for attempt in range(200):
+            folded = smallest_jacobians(displacement, self.spacing) < least
+            if not folded.any():
+                break
+            reach = 0.6 + 0.1 * attempt
+            share = np.minimum(1, 3 * smooth(folded[None], reach))
+            displacement = displacement + share * (smooth(displacement, reach) - displacement)
+        return replace(self, displacement=displacement)
+
+
+@lru_cache(64)
+def node_field(grid: tuple[int, ...], spacing: float) -> np.ndarray:
+    """The frame indices of a grid's nodes, ``(D, *grid)``. The array is shared: do not write to it."""
+    return np.indices(grid, np.float32) * np.float32(spacing)
