@@ -121,8 +121,12 @@ def in_library(image: sitk.Image, library: str) -> Any:
         import nibabel
 
         volume = image if image.GetDimension() == 3 else sitk.JoinSeries([image])
-        frame = affine.matrix(np.reshape(volume.GetDirection(), (3, 3)) * volume.GetSpacing(), np.array(volume.GetOrigin()))
-        return nibabel.Nifti1Image(sitk.GetArrayFromImage(image).T, _NIFTI_TO_ITK @ frame, dtype=sitk.GetArrayViewFromImage(image).dtype)
+        frame = affine.matrix(
+            np.reshape(volume.GetDirection(), (3, 3)) * volume.GetSpacing(), np.array(volume.GetOrigin())
+        )
+        return nibabel.Nifti1Image(
+            sitk.GetArrayFromImage(image).T, _NIFTI_TO_ITK @ frame, dtype=sitk.GetArrayViewFromImage(image).dtype
+        )
     return image
 
 

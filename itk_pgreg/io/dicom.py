@@ -78,7 +78,9 @@ def _numbers(dataset: Dataset, tag: str, count: int) -> np.ndarray | None:
 
 def spacing_of(dataset: Dataset) -> tuple[str, str, np.ndarray]:
     """The first tag with a positive spacing, the kind of calibration that it is, and its value as ``(y, x)``."""
-    values = {tag: value for tag in SPACING_TAGS if (value := _numbers(dataset, tag, 2)) is not None and value.min() > 0}
+    values = {
+        tag: value for tag in SPACING_TAGS if (value := _numbers(dataset, tag, 2)) is not None and value.min() > 0
+    }
     if not values:
         return "none", "none", np.full(2, np.nan)
     (tag, spacing), *others = values.items()
@@ -131,7 +133,9 @@ def _stored_values(dataset: Dataset) -> np.ndarray:
 def pixels_of(dataset: Dataset) -> np.ndarray:
     """``(channels, *shape)`` after rescaling, with MONOCHROME1 turned over and padding as dark as the darkest pixel."""
     check_is_image(dataset)
-    check_size((dataset.Columns, dataset.Rows, int(dataset.get("NumberOfFrames") or 1)), dataset.get("SamplesPerPixel", 1))
+    check_size(
+        (dataset.Columns, dataset.Rows, int(dataset.get("NumberOfFrames") or 1)), dataset.get("SamplesPerPixel", 1)
+    )
     try:
         stored = _stored_values(dataset)
     except Exception as error:
@@ -160,11 +164,15 @@ def raster_of(dataset: Dataset, to_file: np.ndarray | None = None) -> Raster:
     if pixels.ndim > 3:
         if to_file is None or dataset.get("Modality") not in ("CT", "MR", "PT"):
             raise InputError(f"holds {pixels.shape[1]} frames, where one image was expected")
-        return Raster(pixels, Geometry(pixels.shape[1:], to_file, to_file, "patient", np.linalg.norm(to_file[:-1, :-1], axis=0)))
+        return Raster(
+            pixels, Geometry(pixels.shape[1:], to_file, to_file, "patient", np.linalg.norm(to_file[:-1, :-1], axis=0))
+        )
     frame = np.eye(3) if to_file is None else to_file
     direction = frame[:-1, :-1] / np.linalg.norm(frame[:-1, :-1], axis=0)
     to_physical = affine.matrix(direction * np.nan_to_num(spacing, nan=1), frame[:-1, -1])
-    return Raster(pixels, Geometry(pixels.shape[1:], to_physical if to_file is None else frame, to_physical, calibration, spacing))
+    return Raster(
+        pixels, Geometry(pixels.shape[1:], to_physical if to_file is None else frame, to_physical, calibration, spacing)
+    )
 
 
 def read_dicom(files: Sequence[Path]) -> Raster:

@@ -39,7 +39,10 @@ def refuse_existing(path: Path, overwrite: bool) -> None:
     """Guard a single output file, and make its folder."""
     if path.is_dir() or (path.exists() and not overwrite):
         raise InputError(f"{path} already exists; choose another name" + ", or pass --overwrite" * path.is_file())
-    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except (FileExistsError, NotADirectoryError):
+        raise InputError(f"{path.parent} is a file, or lies below one, and a folder is needed") from None
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
@@ -152,7 +155,9 @@ class OutputFolder:
         for name in self._names:
             taken = self.path / name
             if name not in ours and (any(taken.iterdir()) if taken.is_dir() else taken.exists()):
-                raise InputError(f"{taken} is not part of a result and would be replaced; move it or choose another folder")
+                raise InputError(
+                    f"{taken} is not part of a result and would be replaced; move it or choose another folder"
+                )
 
     def _move_in(self) -> None:
         """Only renames, and safe to repeat, so a later run can complete it. The manifest goes last."""

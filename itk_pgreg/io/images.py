@@ -13,7 +13,21 @@ from itk_pgreg.core.errors import InputError, NotAnImage
 from itk_pgreg.io.raster import Geometry, Raster, check_size, frame_of, without_alpha
 
 LARGEST_FILE = 4 * 2**30
-SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".nrrd", ".nhdr", ".nii", ".nii.gz", ".mha", ".mhd", ".dcm")
+SUFFIXES = (
+    ".png",
+    ".jpg",
+    ".jpeg",
+    ".bmp",
+    ".tif",
+    ".tiff",
+    ".nrrd",
+    ".nhdr",
+    ".nii",
+    ".nii.gz",
+    ".mha",
+    ".mhd",
+    ".dcm",
+)
 # Pillow decodes these: it is faster than ITK, and it reports a truncated file where ITK returns half an image.
 _PHOTOGRAPHS = {
     b"\xff\xd8\xff": JpegImagePlugin.JpegImageFile,

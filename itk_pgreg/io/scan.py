@@ -2,9 +2,11 @@
 
 import hashlib
 import os
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path, PurePosixPath
 
 from itk_pgreg.core.errors import InputError
@@ -30,7 +32,7 @@ def find_inputs(paths: Sequence[str | os.PathLike]) -> list[Entry]:
     for given in (Path(os.path.abspath(path)) for path in paths):
         if not given.exists():
             raise InputError(f"{given}: no such file or folder")
-        for file in _walk(given) if given.is_dir() else [given]:
+        for file in visible_files(given) if given.is_dir() else [given]:
             found.setdefault(file, (file, len(file.relative_to(given).parts) or 1))
             if len(found) > MOST_FILES:
                 raise InputError(f"{given}: more than the limit of {MOST_FILES:,} files")
@@ -49,7 +51,8 @@ def printable(name: str) -> str:
     return os.fsencode(name).decode("utf-8", "backslashreplace")
 
 
-def _walk(folder: Path) -> Iterator[Path]:
+def visible_files(folder: Path) -> Iterator[Path]:
+    """The files below `folder`, in order, without hidden files and result folders."""
     seen = set()
     for parent, folders, files in os.walk(folder, followlinks=True):
         real = os.path.realpath(parent)
@@ -112,33 +115,36 @@ def ids_of(names: Sequence[str]) -> list[str]:
     ]
 
 
+def _folded_parts(name: str) -> tuple[str, ...]:
+    """macOS stores an accent apart from its letter, and Windows writes paths with backslashes."""
+    return PurePosixPath(unicodedata.normalize("NFC", name.strip().replace("\\", "/")).casefold()).parts
+
+
 class NameIndex:
-    """Finds an image by any unique ending of its name, in any letter case, with or without its suffix."""
+    """Finds an image by its id or any unique ending of its name, in any letter case, with or without its suffix."""
 
     def __init__(self, names: Sequence[str]) -> None:
         self._exact = set(names)
-        self._by_stem: dict[str, list[str]] = defaultdict(list)
-        for name in names:
-            self._by_stem[stem_of(name).casefold()].append(name)
         self._by_id = dict(zip(ids_of(names), names))
+        # Keyed by path parts, and by whether the last part has lost its suffix.
+        self._whole: dict[tuple, list[str]] = defaultdict(list)
+        self._endings: dict[tuple, list[str]] = defaultdict(list)
+        for name in names:
+            parts = _folded_parts(name) or ("",)
+            for bare, own in enumerate([parts, (*parts[:-1], stem_of(parts[-1]))]):
+                self._whole[own, bare].append(name)
+                for start in range(1, len(own)):
+                    self._endings[own[start:], bare].append(name)
 
     def find(self, wanted: str) -> str | None:
         """The name that `wanted` means, or None. A longer path that ends with a name also means it."""
         if wanted in self._exact:
             return wanted
-        text = PurePosixPath(wanted.strip().replace("\\", "/"))
-        parts = [part.casefold() for part in text.parts]
-        stem = stem_of(text.name).casefold()
-        near = self._by_stem.get(stem) or self._by_stem.get(text.name.casefold(), [])
-        fits: dict[tuple[int, bool], list[str]] = defaultdict(list)
-        for name in near:
-            own = name.casefold().split("/")
-            shared = min(len(own), len(parts))
-            if own[-shared:-1] == parts[-shared:-1] and (own[-1] == parts[-1] or stem_of(own[-1]) == parts[-1]):
-                fits[shared, own[-1] == parts[-1]].append(name)
-        if not fits:
-            return self._by_id.get(wanted)
-        best = fits[max(fits)]
-        if len(best) > 1:
-            raise InputError(f"'{wanted}' could be {best[0]} or {best[1]}; give more of its path")
-        return best[0]
+        parts = _folded_parts(wanted)
+        for start, bare in product(range(len(parts)), (0, 1)):
+            key = parts[start:], bare
+            if fits := self._whole.get(key) or (start == 0 and self._endings.get(key)):
+                if len(fits) > 1:
+                    raise InputError(f"'{wanted}' could be {fits[0]} or {fits[1]}; give more of its path")
+                return fits[0]
+        return self._by_id.get(wanted)
