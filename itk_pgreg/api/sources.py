@@ -1,8 +1,9 @@
 """Whatever a caller passes as images: paths, `itk`, SimpleITK and nibabel images, DICOM datasets and arrays."""
 
 import os
+import zlib
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +35,8 @@ class Source:
 
     def read(self) -> Raster:
         """An `InputError` from here gives the cause but not the name."""
-        return read_raster(self.content) if isinstance(self.content, tuple) else raster_of(self.content)
+        files = isinstance(self.content, tuple) and self.content and isinstance(self.content[0], Path)
+        return read_raster(self.content) if files else raster_of(self.content)
 
     def picture(self) -> tuple[Picture, Geometry]:
         raster = self.read()
@@ -43,6 +45,17 @@ class Source:
 
 def _is_path(item: Any) -> bool:
     return isinstance(item, str | os.PathLike)
+
+
+def _files_of(path: str | os.PathLike) -> tuple[Path, ...]:
+    """A file, or the slices in the folder of one DICOM series. Other files beside those slices are passed by."""
+    if not os.path.isdir(path):
+        return (Path(os.path.abspath(path)),)
+    entries = find_inputs([path])
+    series = [entry for entry in entries if len(entry.files) > 1] or entries
+    if len(series) != 1:
+        raise InputError(f"{path}: holds {len(series)} files or series, where one image was expected")
+    return series[0].files
 
 
 def library_of(image: Any) -> str:
@@ -57,7 +70,7 @@ def sources_of(images: Any) -> list[Source]:
     Files are named as `find_inputs` names them, and an object by its place in the sequence: ``image_003``.
     """
     if isinstance(images, Mapping):
-        named = [(str(name), (Path(item),) if _is_path(item) else item) for name, item in images.items()]
+        named = [(str(name), _files_of(item) if _is_path(item) else item) for name, item in images.items()]
     else:
         stack = isinstance(images, np.ndarray) and images.ndim > 2 and images.shape[-1] > 4
         single = _is_path(images) or isinstance(images, sitk.Image) or library_of(images) != "SimpleITK"
@@ -67,7 +80,7 @@ def sources_of(images: Any) -> list[Source]:
         named = [(entry.name, entry.files) for entry in find_inputs([item for item in items if _is_path(item)])]
         if len(named) == len(items) and all(_is_path(item) and os.path.isfile(item) for item in items):
             order = {Path(os.path.abspath(item)): k for k, item in enumerate(items)}
-            named.sort(key=lambda pair: order[pair[1][0]])
+            named.sort(key=lambda pair: order.get(pair[1][0], 0))
         for k, item in enumerate(items):
             if not _is_path(item):
                 named.insert(k, (f"image_{k:03d}", item))
@@ -82,27 +95,61 @@ def raster_of(image: Any) -> Raster:
 
         return dicom.raster_of(image)
     if library == "numpy":
-        check_size(image.shape)
-        if image.ndim not in (2, 3) or image.dtype.kind not in "buif":
-            raise InputError(f"an array of {image.dtype} with {image.ndim} axes is not an image")
-        image = sitk.GetImageFromArray(_storable(image), isVector=image.ndim == 3 and image.shape[-1] in (3, 4))
-    elif library == "itk":
-        import itk
-
-        pixels, source = itk.array_view_from_image(image), image
-        image = sitk.GetImageFromArray(pixels, isVector=pixels.ndim > source.GetImageDimension())
-        image.SetSpacing(tuple(source.GetSpacing()))
-        image.SetOrigin(tuple(source.GetOrigin()))
-        image.SetDirection(itk.array_from_matrix(source.GetDirection()).ravel().tolist())
-    elif library == "nibabel":
-        check_size(image.shape)
-        if np.prod(image.shape[3:]) > 1:
-            raise InputError(f"has {len(image.shape)} dimensions; images must have 2 or 3")
-        pixels = _storable(np.asanyarray(image.dataobj).reshape((*image.shape, 1)[:3]).T)
-        image = make_image(pixels[None], affine.reverse_axes(_NIFTI_TO_ITK @ image.affine))
-    elif not isinstance(image, sitk.Image):
+        return _raster_of_array(image)
+    if library == "itk":
+        return Raster.of(_from_itk(image))
+    if library == "nibabel":
+        return Raster.of(_from_nibabel(image))
+    if not isinstance(image, sitk.Image):
         raise InputError(f"a {type(image).__name__} is not an image or a path")
-    return Raster.of(image)
+    raster = Raster.of(image)
+    if image.HasMetaDataKey("0008|0016") and raster.pixels.ndim == 3:  # ITK often takes the wrong spacing tag
+        from itk_pgreg.io.dicom_header import spacing_in_metadata
+
+        if found := spacing_in_metadata(image):
+            return replace(raster, geometry=replace(raster.geometry, calibration=found[0], spacing_mm=found[1]))
+    return raster
+
+
+def _raster_of_array(array: np.ndarray) -> Raster:
+    colour = array.ndim > 2 and array.shape[-1] in (3, 4)
+    if array.ndim - colour not in (2, 3) or array.dtype.kind not in "buif" or not array.size:
+        raise InputError(f"an array of {array.dtype} with shape {array.shape} is not an image")
+    check_size(array.shape)
+    return Raster.of(sitk.GetImageFromArray(_storable(array), isVector=colour), "none")
+
+
+def _from_itk(source: Any) -> sitk.Image:
+    import itk
+
+    if not hasattr(source, "GetBufferedRegion"):
+        raise InputError(f"a {type(source).__name__} is not an image; of a filter, pass its output")
+    pixels = itk.array_view_from_image(source)
+    check_size(pixels.shape)
+    image = sitk.GetImageFromArray(pixels, isVector=pixels.ndim > source.GetImageDimension())
+    image.SetSpacing(tuple(source.GetSpacing()))
+    # A cropped itk image keeps its parent's origin, and begins at an index other than zero.
+    image.SetOrigin(tuple(source.TransformIndexToPhysicalPoint(source.GetBufferedRegion().GetIndex())))
+    image.SetDirection(itk.array_from_matrix(source.GetDirection()).ravel().tolist())
+    return image
+
+
+def _from_nibabel(source: Any) -> sitk.Image:
+    """NIfTI keeps time on its fourth axis, and the components of a pixel on its fifth or in a record."""
+    check_size(source.shape)
+    shape = (*source.shape, 1, 1, 1, 1)[:5]
+    if shape[3] > 1 or np.prod(source.shape[5:]) > 1:
+        raise InputError(f"has {len(source.shape)} dimensions; images must have 2 or 3")
+    try:
+        array = np.asanyarray(source.dataobj)
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError("its file is missing, damaged or cut short") from error
+    if array.dtype.names:
+        array = np.stack([array[name] for name in array.dtype.names], -1)
+    frame = _NIFTI_TO_ITK @ (source.header.get_best_affine() if source.affine is None else source.affine)
+    if not abs(np.linalg.det(frame)) > 0:
+        raise InputError("its affine is singular")
+    return make_image(_storable(array.reshape(*shape[:3], -1).T), affine.reverse_axes(frame))
 
 
 def _storable(array: np.ndarray) -> np.ndarray:
@@ -124,19 +171,18 @@ def in_library(image: sitk.Image, library: str) -> Any:
         frame = affine.matrix(
             np.reshape(volume.GetDirection(), (3, 3)) * volume.GetSpacing(), np.array(volume.GetOrigin())
         )
-        return nibabel.Nifti1Image(
-            sitk.GetArrayFromImage(image).T, _NIFTI_TO_ITK @ frame, dtype=sitk.GetArrayViewFromImage(image).dtype
-        )
+        array = sitk.GetArrayFromImage(image)
+        if (components := image.GetNumberOfComponentsPerPixel()) > 1:
+            array = np.moveaxis(array, -1, 0).reshape(components, 1, *volume.GetSize()[::-1])
+        return nibabel.Nifti1Image(array.T, _NIFTI_TO_ITK @ frame, dtype=array.dtype)
     return image
 
 
 def read_one(image: Any) -> Raster:
     """One image, given as an object, a file or the folder of one DICOM series. Errors name it."""
-    sources = sources_of([image])
-    if len(sources) != 1:
-        raise InputError(f"{image}: holds {len(sources)} files, where one image was expected")
+    source = Source("", "", _files_of(image) if _is_path(image) else image)
     try:
-        return sources[0].read()
+        return source.read()
     except InputError as error:
         raise InputError(f"{image if _is_path(image) else 'the image'}: {error}") from error
 

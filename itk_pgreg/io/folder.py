@@ -22,7 +22,7 @@ UNFINISHED = ".unfinished"
 @contextmanager
 def whole_file(path: Path) -> Iterator[Path]:
     """A scratch name beside `path`, with the same suffixes, that becomes `path` once it is written."""
-    scratch = path.with_name(f".{uuid.uuid4().hex[:12]}{''.join(path.suffixes[-2:])}")
+    scratch = path.with_name(f".{uuid.uuid4().hex[:12]}{''.join(path.suffixes[-2:])[-16:]}")
     try:
         yield scratch
         os.replace(scratch, path)
@@ -56,9 +56,11 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     try:
         manifest = json.loads(path.read_bytes())
         version = int(manifest["format_version"])
-        if version <= FORMAT_VERSION and not all(_is_below(name) for name in manifest["files"]):
+        if version <= FORMAT_VERSION and not (
+            isinstance(manifest["files"], list) and all(map(_is_below, manifest["files"]))
+        ):
             raise ValueError
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
         raise InputError(f"{path}: the result is damaged; this is not a manifest of ours") from error
     if version > FORMAT_VERSION:
         raise InputError(f"{folder}: has format version {version}, newer than {FORMAT_VERSION}; upgrade itk-pgreg")
@@ -70,7 +72,7 @@ def write_manifest(folder: Path, manifest: dict[str, Any]) -> None:
 
 
 def _is_below(name: str) -> bool:
-    return not Path(name).anchor and ".." not in Path(name).parts
+    return bool(Path(name).parts) and not Path(name).anchor and ".." not in Path(name).parts
 
 
 @contextmanager
@@ -95,16 +97,19 @@ class OutputFolder:
     names : the files and folders that the job will write at the top level. Unless an old manifest lists
         them, they must not exist: they are the user's.
     fingerprint : says which job this is. What an interrupted run of the same job staged is kept.
+    scanned : whether the folder holds images that later scans should find.
     """
 
-    def __init__(self, path: Path, names: Iterable[str], overwrite: bool, fingerprint: str = "") -> None:
+    def __init__(
+        self, path: Path, names: Iterable[str], overwrite: bool, fingerprint: str = "", *, scanned: bool = False
+    ) -> None:
         self.path, self.staging = path, path / UNFINISHED
         self._names, self._overwrite, self._fingerprint = list(names), overwrite, fingerprint or uuid.uuid4().hex
-        self._held = ExitStack()
+        self._scanned, self._held = scanned, ExitStack()
 
     def __enter__(self) -> "OutputFolder":
-        if self.path.exists() and not self.path.is_dir():
-            raise InputError(f"{self.path} is a file, and the result needs a folder")
+        if file := next((path for path in (self.path, *self.path.parents) if path.is_file()), None):
+            raise InputError(f"{file} is a file, and the result needs a folder")
         self._created = not self.path.exists()
         self.path.mkdir(parents=True, exist_ok=True)
         with ExitStack() as held:
@@ -119,7 +124,8 @@ class OutputFolder:
                 shutil.rmtree(self.staging, ignore_errors=True)
             self.staging.mkdir(exist_ok=True)
             note.write_text(self._fingerprint)
-            (self.path / MARKER).touch()
+            if not self._scanned:
+                (self.path / MARKER).touch()
             self._held = held.pop_all()
         return self
 
@@ -143,6 +149,8 @@ class OutputFolder:
             if name not in listed and (self.path / name).exists():
                 raise FileExistsError(f"{self.path / name} is not ours to replace; move it and run the command again")
         write_manifest(self.staging, {**manifest, "files": files})
+        if self._scanned:
+            (self.path / MARKER).unlink(missing_ok=True)
         self._move_in()
 
     def _listed(self) -> set[str]:

@@ -1,16 +1,17 @@
 """Reading an image file of any supported format."""
 
 import re
+import struct
+import zlib
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-import SimpleITK as sitk
-from PIL import BmpImagePlugin, JpegImagePlugin, PngImagePlugin
+from PIL import Image
 
 from itk_pgreg.core.errors import InputError, NotAnImage
-from itk_pgreg.io.raster import Geometry, Raster, check_size, frame_of, without_alpha
+from itk_pgreg.io.itk_files import read_with_itk
+from itk_pgreg.io.photographs import format_of, read_photograph
+from itk_pgreg.io.raster import Raster
 
 LARGEST_FILE = 4 * 2**30
 SUFFIXES = (
@@ -28,84 +29,62 @@ SUFFIXES = (
     ".mhd",
     ".dcm",
 )
-# Pillow decodes these: it is faster than ITK, and it reports a truncated file where ITK returns half an image.
-_PHOTOGRAPHS = {
-    b"\xff\xd8\xff": JpegImagePlugin.JpegImageFile,
-    b"\x89PNG": PngImagePlugin.PngImageFile,
-    b"BM": BmpImagePlugin.BmpImageFile,
-}
+# How the system, Pillow, gzip and ITK report a bad file.
+_FAILURES = (OSError, SyntaxError, RuntimeError, ValueError, TypeError, KeyError, EOFError, struct.error, zlib.error)
 
 
 def first_bytes(path: Path) -> bytes:
-    with open(path, "rb") as file:
-        return file.read(132)
+    """Enough of a file to tell its format and, in most DICOM files, its modality."""
+    try:
+        if path.exists() and not path.is_file() and not path.is_dir():
+            raise NotAnImage("not an ordinary file")
+        if path.is_dir():
+            next(path.iterdir(), None)  # gives the cause if the folder is closed to us
+        if path.stat().st_size > LARGEST_FILE:
+            raise InputError(f"too large: the limit for a file is {LARGEST_FILE >> 30} GB")
+        with open(path, "rb") as file:
+            return file.read(2048)
+    except OSError as error:
+        raise InputError(f"cannot be read: {error.strerror}") from error
 
 
 def is_dicom(head: bytes) -> bool:
-    """With the usual preamble, or bare: then it begins with an element of group 2 or 8."""
-    return head[128:] == b"DICM" or (head[:2] in (b"\x02\x00", b"\x08\x00") and head[3:4] == b"\x00")
+    """With the usual preamble, or bare: then it begins with a short element of group 2 or 8."""
+    bare = head[:2] in (b"\x02\0", b"\x08\0") and head[3:4] == b"\0"
+    return head[128:132] == b"DICM" or (bare and (head[4:6].isupper() or head[5:8] == bytes(3)))
 
 
 def read_raster(files: Sequence[Path]) -> Raster:
     """Read one file, or the slices of one DICOM series. An `InputError` gives the cause, but not the name."""
     path = files[0]
-    try:
-        if path.stat().st_size > LARGEST_FILE:
-            raise InputError(f"too large: the limit for a file is {LARGEST_FILE >> 30} GB")
-        head = first_bytes(path)
-        if is_dicom(head):
-            from itk_pgreg.io.dicom import read_dicom
+    head = first_bytes(path)
+    if is_dicom(head):
+        from itk_pgreg.io.dicom import read_dicom  # pydicom takes a while to import
 
-            return read_dicom(files)
-        for magic, decoder in _PHOTOGRAPHS.items():
-            if head.startswith(magic):
-                return _read_photograph(path, decoder)
+        return read_dicom(files)
+    try:
+        if format_of(head):
+            return read_photograph(path, head)
         if not path.name.lower().endswith(SUFFIXES):
             raise NotAnImage("not an image file")
         if not head:
             raise InputError("the file is empty")
-        return _read_with_itk(path, head)
-    except (OSError, SyntaxError, RuntimeError) as error:  # how the system, Pillow and ITK report a bad file
+        return read_with_itk(path)
+    except InputError:
+        raise
+    except Image.DecompressionBombError as error:
+        raise InputError(
+            f"too large: the limit for this format is {2 * (Image.MAX_IMAGE_PIXELS or 0):,} pixels"
+        ) from error
+    except _FAILURES as error:
         raise InputError(f"cannot be read: {_cause(error, path)}") from error
 
 
 def _cause(error: Exception, path: Path) -> str:
     """The last line of a library's message, without its source location or the file's folder."""
-    text = getattr(error, "strerror", None) or str(error).strip().splitlines()[-1]
-    if "Unable to determine ImageIO" in text:
+    text = getattr(error, "strerror", None) or str(error).strip().rpartition("\n")[2]
+    if "Unable to determine ImageIO" in str(error):
         return "the content is not that of a known image format"
-    return re.sub(r"^.*ERROR: (\w+\(0x\w+\): )?", "", text).replace(str(path), path.name)
-
-
-def header_of(path: Path, image_io: str = "") -> sitk.ImageFileReader:
-    reader = sitk.ImageFileReader()
-    reader.SetFileName(str(path))
-    reader.SetImageIO(image_io)
-    reader.ReadImageInformation()
-    return reader
-
-
-def _read_with_itk(path: Path, head: bytes) -> Raster:
-    tiff = head[:2] in (b"II", b"MM")
-    reader = header_of(path, "TIFFImageIO" if tiff else "")
-    check_size(reader.GetSize(), reader.GetNumberOfComponents())
-    raster = Raster.of(reader.Execute(), "none" if tiff else None)
-    if tiff:  # its spacing is only a dpi
-        return replace(raster, geometry=replace(raster.geometry, to_physical=np.eye(raster.pixels.ndim)))
-    return raster
-
-
-def _read_photograph(path: Path, decoder: type) -> Raster:
-    with decoder(path) as photograph:
-        check_size(photograph.size, len(photograph.getbands()))
-        kind, mode = photograph.format, photograph.mode
-        plain = mode in ("L", "LA", "RGB", "RGBA", "I", "I;16")
-        array = np.asarray(photograph if plain else photograph.convert("RGBA" if mode == "P" else "RGB"))
-    pixels = without_alpha(np.moveaxis(np.atleast_3d(array), -1, 0))
-    # ITK opens neither grey with alpha nor a JPEG or BMP under another name.
-    opens = mode != "LA" and (kind == "PNG" or path.suffix.lower() in (".jpg", ".jpeg", ".bmp"))
-    frame = frame_of(header_of(path, f"{kind}ImageIO")) if opens else np.eye(3)
-    spacing = np.diag(frame)[:-1]
-    if kind == "PNG" and not np.allclose(spacing, 1):  # a physical scale, which is not a dpi
-        return Raster(pixels, Geometry(pixels.shape[1:], frame, frame, "user", spacing))
-    return Raster(pixels, Geometry(pixels.shape[1:], frame, np.eye(3), "none", np.full(2, np.nan)))
+    if isinstance(error, EOFError) or re.search("[Tt]runcated|got only|but received|hit end of", text):
+        return "the file is cut short"
+    return re.sub(r"^.*ERROR: (\w+ ?\(\w+\): )?|^\[nrrd\] \w+: ", "", text).replace(f"{path.parent}/", "")

@@ -9,6 +9,8 @@ from itk_pgreg.core import affine
 from itk_pgreg.core.errors import InputError
 
 MOST_PIXELS = 400_000_000
+# NIfTI keeps no free metadata but this note, which every ITK format with a text header keeps too.
+_NOTE_KEY, _NOTE = "ITK_FileNotes", "pgreg calibration: "
 _COMMON_DPI = np.array([72, 96, 150, 200, 300, 600, 1200])
 
 
@@ -62,8 +64,11 @@ class Raster:
 
     @classmethod
     def of(cls, image: sitk.Image, calibration: str | None = None) -> "Raster":
-        if "pgreg_calibration" in image.GetMetaDataKeys():
-            calibration = image.GetMetaData("pgreg_calibration")
+        note = image.GetMetaData(_NOTE_KEY) if image.HasMetaDataKey(_NOTE_KEY) else ""
+        respaced = not np.allclose(image.GetSpacing()[:2], 1)
+        if note in [_NOTE + kind for kind in ("patient", "detector", "user", "none")]:
+            calibration = "user" if note.endswith("none") and respaced else note.removeprefix(_NOTE)
+        check_size(image.GetSize(), image.GetNumberOfComponentsPerPixel())
         image = drop_single_axes(image)
         pixels = sitk.GetArrayFromImage(image)
         pixels = np.moveaxis(pixels, -1, 0) if pixels.ndim > image.GetDimension() else pixels[None]
@@ -72,7 +77,7 @@ class Raster:
     def image(self) -> sitk.Image:
         """A SimpleITK image in the physical frame. Of any header it carries only the kind of calibration."""
         image = make_image(self.pixels, self.geometry.to_physical)
-        image.SetMetaData("pgreg_calibration", self.geometry.calibration)
+        image.SetMetaData(_NOTE_KEY, _NOTE + self.geometry.calibration)
         return image
 
 
@@ -125,4 +130,8 @@ def without_alpha(pixels: np.ndarray) -> np.ndarray:
     if len(pixels) in (1, 3):
         return pixels
     colour, alpha = pixels[:-1], pixels[-1]
-    return colour if alpha.min() == alpha.max() else (colour * (alpha / np.float32(alpha.max()))).astype(pixels.dtype)
+    return (
+        colour
+        if alpha.min() == alpha.max()
+        else (colour * np.nan_to_num(alpha / np.float32(np.nanmax(alpha)))).astype(pixels.dtype)
+    )

@@ -29,9 +29,9 @@ def to_bytes(record: Any) -> bytes:
 def read_record(path: Path, kind: type[Record]) -> Record:
     """The record of this `kind` that `to_bytes` made."""
     try:
-        with np.load(path) as arrays:
+        with open(path, "rb") as file, np.lib.npyio.NpzFile(file) as arrays:
             return _build(kind, arrays, "")
-    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+    except Exception as error:  # zipfile and NumPy raise a dozen types between them for a damaged file
         raise InputError(f"{path}: the result is damaged; this file is missing or cannot be read") from error
 
 
@@ -45,7 +45,9 @@ def _flatten(value: Any, key: str) -> Iterator[tuple[str, np.ndarray]]:
     if dataclasses.is_dataclass(value):
         for field in dataclasses.fields(value):
             yield from _flatten(getattr(value, field.name), f"{key}.{field.name}".lstrip("."))
-    elif isinstance(value, tuple) and value and dataclasses.is_dataclass(value[0]):
+    elif (
+        isinstance(value, tuple) and value and (dataclasses.is_dataclass(value[0]) or isinstance(value[0], np.ndarray))
+    ):
         yield key, np.array(len(value))
         for k, item in enumerate(value):
             yield from _flatten(item, f"{key}.{k}")
@@ -58,7 +60,7 @@ def _build(kind: Any, arrays: Mapping[str, np.ndarray], key: str) -> Any:
         return kind(**{name: _build(hint, arrays, f"{key}.{name}".lstrip(".")) for name, hint in _fields(kind).items()})
     if typing.get_origin(kind) is tuple:
         item = typing.get_args(kind)[0]
-        if dataclasses.is_dataclass(item):
+        if arrays[key].ndim == 0:  # the count of items that are stored apart
             return tuple(_build(item, arrays, f"{key}.{k}") for k in range(int(arrays[key])))
         return tuple(arrays[key].tolist())
     return arrays[key].item() if kind in (int, float, bool, str) else arrays[key]

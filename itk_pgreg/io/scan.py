@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -16,6 +17,7 @@ from itk_pgreg.io.images import SUFFIXES, first_bytes, is_dicom
 MOST_FILES = 500_000
 MARKER = ".pgreg"
 """A file of this name marks a folder as our own output, finished or not, and scans pass it by."""
+_RADIOGRAPH = re.compile(rb"\x08\0\x60\0(CS\x02\0|\x02\0\0\0)(CR|DX|MG|OT|RG|XA|RF|SR)")  # the Modality element
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,8 @@ def find_inputs(paths: Sequence[str | os.PathLike]) -> list[Entry]:
     for given in (Path(os.path.abspath(path)) for path in paths):
         if not given.exists():
             raise InputError(f"{given}: no such file or folder")
+        if given.name.upper() == "DICOMDIR" and given.is_file():
+            given = given.parent
         for file in visible_files(given) if given.is_dir() else [given]:
             found.setdefault(file, (file, len(file.relative_to(given).parts) or 1))
             if len(found) > MOST_FILES:
@@ -43,6 +47,8 @@ def find_inputs(paths: Sequence[str | os.PathLike]) -> list[Entry]:
         counts = Counter(names)
         if len(counts) == len(names):
             return sorted(_with_series(dict(zip(files, names))), key=lambda entry: entry.name)
+        if clash := next((n for n, f, d in zip(names, files, depths) if counts[n] > 1 and d > 2 * len(f.parts)), None):
+            raise InputError(f"{clash}: two files have this name once it is made printable; rename one")
         depths = [depth + (counts[name] > 1) for depth, name in zip(depths, names)]
 
 
@@ -52,9 +58,14 @@ def printable(name: str) -> str:
 
 
 def visible_files(folder: Path) -> Iterator[Path]:
-    """The files below `folder`, in order, without hidden files and result folders."""
-    seen = set()
-    for parent, folders, files in os.walk(folder, followlinks=True):
+    """The files below `folder`, in order, without hidden files and result folders.
+
+    A broken link and a folder that cannot be listed count as files, so that they are reported when they are read.
+    """
+    seen, closed = set(), []
+    for parent, folders, files in os.walk(
+        folder, onerror=lambda error: closed.append(Path(error.filename)), followlinks=True
+    ):
         real = os.path.realpath(parent)
         if real in seen or MARKER in files or ("manifest.json" in files and "transforms" in folders):
             folders.clear()
@@ -62,7 +73,8 @@ def visible_files(folder: Path) -> Iterator[Path]:
         seen.add(real)
         folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "__MACOSX")
         paths = (Path(parent, name) for name in sorted(files) if not name.startswith("."))
-        yield from (path for path in paths if path.is_file() or not path.exists())
+        yield from (path for path in paths if os.path.isfile(path) or not os.path.exists(path))
+    yield from closed
 
 
 def _with_series(names: dict[Path, str]) -> Iterator[Entry]:
@@ -84,17 +96,15 @@ def _with_series(names: dict[Path, str]) -> Iterator[Entry]:
 
 def _place_in_series(file: Path) -> tuple[tuple, float] | None:
     try:
-        if not is_dicom(first_bytes(file)):
+        head = first_bytes(file)
+        # Parsing every header of an archive of radiographs would take ten times as long as this glance.
+        if not is_dicom(head) or _RADIOGRAPH.search(head):
             return None
-        from itk_pgreg.io.dicom import open_dataset, slice_position
+        from itk_pgreg.io.dicom_header import place_in_series
 
-        header = open_dataset(file, pixels=False)
-    except (OSError, InputError):  # reported when the file is read
+        return place_in_series(file)
+    except InputError:  # reported when the file is read
         return None
-    if header.get("Modality") not in ("CT", "MR", "PT") or (position := slice_position(header)) is None:
-        return None
-    orientation = tuple(round(float(value), 2) for value in header.ImageOrientationPatient)
-    return (header.get("SeriesInstanceUID"), orientation, header.get("Rows"), header.get("Columns")), position
 
 
 def stem_of(name: str) -> str:
@@ -107,17 +117,24 @@ def stem_of(name: str) -> str:
 
 def ids_of(names: Sequence[str]) -> list[str]:
     """A file stem for each name, with a hash of the name added where stems collide in any letter case."""
-    stems = [stem_of(name).encode()[:180].decode(errors="ignore") for name in names]
-    counts = Counter(stem.casefold() for stem in stems)
+    stems = [_safe_stem(name) for name in names]
+    keys = [unicodedata.normalize("NFC", stem).casefold() for stem in stems]
+    counts = Counter(keys)
     return [
-        stem if counts[stem.casefold()] == 1 else f"{stem}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
-        for stem, name in zip(stems, names)
+        stem if counts[key] == 1 else f"{stem}-{hashlib.sha256(os.fsencode(name)).hexdigest()[:12]}"
+        for stem, key, name in zip(stems, keys, names)
     ]
 
 
+def _safe_stem(name: str) -> str:
+    """A stem that makes a visible file on any system."""
+    stem = re.sub(r'^\.|[\x00-\x1f\\:*?"<>|]', "_", stem_of(name))
+    return stem.encode(errors="replace")[:180].decode(errors="ignore") or "_"
+
+
 def _folded_parts(name: str) -> tuple[str, ...]:
-    """macOS stores an accent apart from its letter, and Windows writes paths with backslashes."""
-    return PurePosixPath(unicodedata.normalize("NFC", name.strip().replace("\\", "/")).casefold()).parts
+    """macOS stores an accent apart from its letter, Windows has backslashes, and pasted text has no-break spaces."""
+    return PurePosixPath(unicodedata.normalize("NFKC", name.strip().replace("\\", "/")).casefold()).parts
 
 
 class NameIndex:

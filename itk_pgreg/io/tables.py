@@ -5,10 +5,13 @@ import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
 
 from itk_pgreg.io.folder import whole_file
 
-_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+_FORMULA = re.compile(r"'* *[=+\-@\t\r]")
 
 
 def as_text(text: str) -> str:
@@ -24,9 +27,9 @@ def from_text(cell: str) -> str:
 def _cell(value: object) -> object:
     if isinstance(value, str):
         return as_text(value)
-    if isinstance(value, bool):
+    if isinstance(value, bool | np.bool_):
         return str(value).lower()
-    if isinstance(value, float):
+    if isinstance(value, float | np.floating):
         return f"{value:.7g}" if math.isfinite(value) else ""
     return value
 
@@ -34,6 +37,7 @@ def _cell(value: object) -> object:
 def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
     """Write `rows` as they come. An absent value, None and NaN are blank."""
     with whole_file(path) as scratch, open(scratch, "w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file, lineterminator="\n")
+        # The writer quotes a CR in a name only if its own line end has one, so each row loses that CR afterwards.
+        writer = csv.writer(SimpleNamespace(write=lambda row: file.write(row[:-2] + "\n")))
         writer.writerow(map(as_text, columns))
         writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)

@@ -34,7 +34,7 @@ def naming(place: object) -> Iterator[None]:
 
 
 def read_text(path: Path) -> str:
-    """A file's text, with plain line ends. An `InputError` from this module gives the cause but not the name."""
+    """A file's text, with plain line ends and spaces. An `InputError` gives the cause but not the name."""
     try:
         if path.stat().st_size > LARGEST_TEXT:
             raise InputError(f"too large: the limit for a text file is {LARGEST_TEXT >> 20} MB")
@@ -44,7 +44,7 @@ def read_text(path: Path) -> str:
     text = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
     if "\0" in text:
         raise InputError("not a text file; from a spreadsheet, save it as CSV UTF-8")
-    return re.sub(r"\r+\n?", "\n", text)
+    return re.sub(r"\r+\n?", "\n", text).replace("\N{NO-BREAK SPACE}", " ")
 
 
 def _readings(text: str) -> dict[str, float]:

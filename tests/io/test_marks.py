@@ -67,6 +67,7 @@ CLEAN = "image,landmark,x,y\na.png,épi,1234.5,2.25\na.png,=b,,\n"
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
         CLEAN.replace(",", " , "),
+        CLEAN.replace(",é", ",\N{NO-BREAK SPACE}é"),
         CLEAN.replace("=b", "'=b"),
         'Our "study of x and y\n\n,,,\n' + CLEAN + ",,,\n# the end\n" + CLEAN,
         "sep=;\nY (px);X (px);Landmark;File name;note\n2,25;1.234,5;épi;C:\\scans\\A.PNG;x\nNA;NA;=b;a\n",

@@ -1,0 +1,154 @@
+import csv
+import json
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as arrays
+
+from itk_pgreg.core.errors import InputError
+from itk_pgreg.io.folder import MANIFEST, OutputFolder, read_manifest, whole_file
+from itk_pgreg.io.records import read_record, to_bytes
+from itk_pgreg.io.tables import from_text, write_table
+
+quick = settings(
+    max_examples=40, deadline=None, database=None, derandomize=True, suppress_health_check=list(HealthCheck)
+)
+NAMES = ("a", "b", "t/c", "t/d")
+
+
+def write(folder, files, text, overwrite=False):
+    with OutputFolder(folder, ["a", "b", "t"], overwrite, text) as output:
+        for name in files:
+            (output.staging / name).parent.mkdir(exist_ok=True)
+            (output.staging / name).write_text(text)
+        output.finish({"text": text})
+
+
+def content(folder):
+    return {name: (folder / name).read_text() for name in NAMES if (folder / name).exists()}
+
+
+@quick
+@given(old=st.sets(st.sampled_from(NAMES)), new=st.sets(st.sampled_from(NAMES), min_size=1), renames=st.integers(0, 7))
+def test_an_overwrite_stopped_at_any_rename_is_never_loaded_mixed_and_can_be_repeated(
+    tmp_path_factory, old, new, renames
+):
+    folder, replace, allowed = tmp_path_factory.mktemp("result"), os.replace, iter(range(renames))
+    write(folder, old, "old")
+    (folder / "mine").write_text("mine")
+
+    def failing(*paths):
+        if next(allowed, None) is None:
+            raise KeyboardInterrupt
+        replace(*paths)
+
+    with pytest.MonkeyPatch.context() as patch, suppress(KeyboardInterrupt):
+        patch.setattr(os, "replace", failing)
+        write(folder, new, "new", overwrite=True)
+    try:
+        manifest = read_manifest(folder)
+        assert content(folder) == dict.fromkeys(manifest["files"], manifest["text"])
+    except InputError as error:
+        assert "unfinished" in str(error)
+    write(folder, new, "new", overwrite=True)
+    assert content(folder) == dict.fromkeys(new, "new") and (folder / "mine").exists()
+
+
+def test_results_and_users_files_are_guarded(tmp_path):
+    write(tmp_path, ["a"], "old")
+    with pytest.raises(InputError, match="--overwrite"):
+        write(tmp_path, ["a"], "new")
+    with OutputFolder(tmp_path, [], True), pytest.raises(InputError, match="another run"):
+        write(tmp_path, ["a"], "new", overwrite=True)
+    (tmp_path / "b").write_text("mine")
+    with pytest.raises(InputError, match="not part of a result"):
+        write(tmp_path, ["b"], "new", overwrite=True)
+    with pytest.raises(InputError, match="is a file"):
+        write(tmp_path / "b" / "below", ["a"], "new")
+    assert content(tmp_path) == {"a": "old", "b": "mine"}
+
+
+def test_only_the_same_job_keeps_what_was_staged_and_a_refused_one_leaves_nothing(tmp_path):
+    folder = tmp_path / "out"
+    with OutputFolder(folder, [], False, "one") as output:
+        (output.staging / "a").touch()
+    for job, kept in (("one", True), ("two", False)):
+        with OutputFolder(folder, [], False, job) as output:
+            assert (output.staging / "a").exists() == kept
+    with pytest.raises(InputError), OutputFolder(tmp_path / "refused", [], False):
+        raise InputError
+    assert not (tmp_path / "refused").exists()
+
+
+@pytest.mark.parametrize(
+    ("manifest", "cause"),
+    [({"format_version": 99}, "upgrade"), ([], "damaged"), ({"format_version": float("inf")}, "damaged")]
+    + [({"format_version": 1, "files": files}, "damaged") for files in (["../x"], ["/x"], [""], [3], "ab")],
+)
+def test_a_bad_manifest(tmp_path, manifest, cause):
+    (tmp_path / MANIFEST).write_text(json.dumps(manifest))
+    with pytest.raises(InputError, match=cause):
+        read_manifest(tmp_path)
+
+
+def test_a_failed_write_leaves_no_file(tmp_path):
+    with pytest.raises(OSError), whole_file(tmp_path / "a.nii.gz") as scratch:
+        scratch.write_text("half")
+        raise OSError
+    assert scratch.name.endswith(".nii.gz") and not any(tmp_path.iterdir())
+
+
+@quick
+@given(st.lists(st.text("'=+-@\t\r\n\",; a1é"), min_size=1))
+def test_text_in_a_table_comes_back_and_is_never_a_formula(tmp_path, texts):
+    write_table(tmp_path / "t.csv", ["text", "n"], ({"text": text, "n": 1} for text in texts))
+    with open(tmp_path / "t.csv", newline="", encoding="utf-8") as file:
+        cells = [row["text"] for row in csv.DictReader(file)]
+    assert list(map(from_text, cells)) == texts
+    assert not any(cell.lstrip(" ").startswith(tuple("=+-@\t\r")) for cell in cells)
+
+
+def test_numbers_in_a_table(tmp_path):
+    values = [np.float32(0.1), np.float32("nan"), -1.5, np.inf, None, np.True_, np.int64(3)]
+    write_table(tmp_path / "t.csv", "abcdefgh", [dict(zip("abcdefg", values))])
+    assert (tmp_path / "t.csv").read_text() == "a,b,c,d,e,f,g,h\n0.1,,-1.5,,,true,3,\n"
+
+
+@dataclass(frozen=True)
+class Leaf:
+    values: np.ndarray
+    name: str
+
+
+@dataclass(frozen=True)
+class Tree:
+    leaves: tuple[Leaf, ...]
+    shape: tuple[int, ...]
+    levels: tuple[np.ndarray, ...]
+    weight: float
+    flag: bool
+
+
+numbers = arrays.arrays(st.sampled_from(["f4", "i8", "?"]), arrays.array_shapes(min_side=0, max_side=3))
+leaves = st.lists(st.builds(Leaf, numbers, st.text("aé =")), max_size=2).map(tuple)
+shapes = st.lists(st.integers(0, 999), max_size=3).map(tuple)
+trees = st.builds(Tree, leaves, shapes, st.lists(numbers, max_size=2).map(tuple), st.floats(), st.booleans())
+
+
+@quick
+@given(tree=trees, place=st.floats(0, 0.999), flip=st.integers(1, 255))
+def test_a_record_comes_back_exactly_or_is_called_damaged(tmp_path, tree, place, flip):
+    path, stored = tmp_path / "r.npz", bytearray(to_bytes(tree))
+    path.write_bytes(stored)
+    assert repr(read_record(path, Tree)) == repr(tree)
+    stored[int(place * len(stored))] ^= flip
+    path.write_bytes(stored)
+    try:
+        assert repr(read_record(path, Tree)) == repr(tree)
+    except InputError as error:
+        assert "r.npz: the result is damaged" in str(error)
