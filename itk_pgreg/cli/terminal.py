@@ -3,8 +3,8 @@
 import argparse
 import re
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -48,3 +48,41 @@ def add_output(parser: argparse.ArgumentParser, metavar: str, what: str, require
 
 def add_threads(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--threads", type=positive, metavar="N", help="threads to use (default: all cores)")
+
+
+def add_scheduler(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="run the work for each image on this Dask cluster")
+
+
+def add_scale(parser: argparse.ArgumentParser) -> None:
+    def number_or_file(text: str) -> float | Path:
+        try:
+            return float(text)
+        except ValueError:
+            return Path(text)
+
+    parser.add_argument("--scale", type=number_or_file, metavar="MM|FILE", help="mm per pixel, or a table of them")
+
+
+@contextmanager
+def running(arguments: argparse.Namespace) -> Iterator[dict[str, Any]]:
+    """The ``threads``, ``executor`` and ``observer`` keywords of a long job."""
+    with ExitStack() as stack:
+        executor = None
+        if arguments.scheduler:
+            from itk_pgreg.api.cluster import DaskExecutor
+
+            executor = stack.enter_context(DaskExecutor(arguments.scheduler))
+        yield {"threads": arguments.threads, "executor": executor, "observer": stack.enter_context(progress_bars())}
+
+
+def put_table(arguments: argparse.Namespace, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
+    """Write a CSV table to ``--output``, or to standard output."""
+    from itk_pgreg.io.folder import refuse_existing
+    from itk_pgreg.io.tables import print_table, write_table
+
+    if arguments.output:
+        refuse_existing(arguments.output, arguments.overwrite)
+        write_table(arguments.output, columns, rows)
+    else:
+        print_table(sys.stdout, columns, rows)

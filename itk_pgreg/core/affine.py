@@ -35,6 +35,17 @@ def scale_of(affine: np.ndarray) -> float:
     return float(abs(np.linalg.det(affine)) ** (1 / (len(affine) - 1)))
 
 
+def side_of(shape: Sequence[float] | np.ndarray) -> float:
+    """The side of the square, or cube, that is as large as `shape`."""
+    return float(np.prod(shape, dtype=float) ** (1 / len(shape)))
+
+
+def turn_of(affine: np.ndarray) -> np.ndarray:
+    """The orthogonal map nearest to the linear part. It takes a stack of maps too."""
+    left, _, right = np.linalg.svd(affine[..., :-1, :-1])
+    return left @ right
+
+
 def reverse_axes(affine: np.ndarray) -> np.ndarray:
     """The same map for points in the opposite axis order: ITK's to NumPy's, or back."""
     return matrix(affine[:-1, :-1][::-1, ::-1], affine[:-1, -1][::-1])

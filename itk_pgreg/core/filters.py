@@ -54,6 +54,11 @@ def _gaussian(sigma: float) -> np.ndarray:
     return (half / (2 * half.sum() - half[0])).astype(np.float32)
 
 
+def reduced_shape(shape: Sequence[int], step: float) -> tuple[int, ...]:
+    """The shape of every `step`-th sample, from index 0."""
+    return tuple(int((n - 1) / step) + 1 for n in shape)
+
+
 def smooth(image: np.ndarray, sigma: float, *, step: int = 1) -> np.ndarray:
     """Gaussian smoothing of each channel, keeping every `step`-th sample from index 0."""
     image, weights = np.ascontiguousarray(image, np.float32), _gaussian(sigma)

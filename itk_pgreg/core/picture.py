@@ -69,7 +69,7 @@ class Picture:
 
     def digest(self) -> str:
         """A hash of the content, which orders a set whatever its files are called."""
-        return hashlib.sha256(self.levels[min(2, len(self.levels) - 1)].tobytes()).hexdigest()
+        return hashlib.sha256(self.levels[1][0].tobytes()).hexdigest()
 
     def level_for(self, step: float) -> int:
         """The level to sample when neighbouring points lie `step` level-0 pixels apart."""

@@ -31,6 +31,10 @@ class Candidates:
     def of_images(self, images: np.ndarray | slice) -> "Candidates":
         return Candidates(self.sites, self.radii, self.points[images], self.costs[images], self.localisability)
 
+    def scaled(self, factor: float) -> "Candidates":
+        points = self.points * np.float32(factor)
+        return Candidates(self.sites * factor, self.radii * factor, points, self.costs, self.localisability)
+
     def chosen(self, choices: np.ndarray, parts: np.ndarray | slice = slice(None)) -> np.ndarray:
         """The points ``(images, parts, D)`` that `choices` ``(images, parts)`` pick."""
         return np.take_along_axis(self.points[:, parts], choices[..., None, None], 2)[:, :, 0].astype(float)
@@ -38,18 +42,21 @@ class Candidates:
 
 @dataclass(frozen=True)
 class Matches:
-    """A sparse correspondence across the set.
+    """A sparse correspondence across the set, in frame pixels.
 
     Attributes
     ----------
-    sites : ``(parts, D)`` in the frame.
+    sites, radii : ``(parts, D)`` and ``(parts,)``.
     points : ``(images, parts, D)``, in the frame as each image is posed in it.
     confidence : ``(images, parts)`` from 0 (not found) to 1.
+    selected : the numbers of the parts that make up the chosen model.
     """
 
     sites: np.ndarray
+    radii: np.ndarray
     points: np.ndarray
     confidence: np.ndarray
+    selected: np.ndarray
 
 
 @dataclass(frozen=True)

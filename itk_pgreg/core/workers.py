@@ -3,16 +3,20 @@
 import os
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar
 
-from threadpoolctl import threadpool_limits
+from itk_pgreg.core.blas import one_blas_thread
+from itk_pgreg.core.errors import InputError
+from itk_pgreg.core.remote import RemoteJob
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+REMOTE_BACKLOG = 512
 
 
 @dataclass(frozen=True)
@@ -40,20 +44,25 @@ class Workers:
     number of threads.
     """
 
-    def __init__(self, threads: int | None = None, observer: Observer | None = None) -> None:
+    def __init__(
+        self, threads: int | None = None, observer: Observer | None = None, executor: Executor | None = None
+    ) -> None:
+        if threads is not None and threads < 1:
+            raise InputError(f"threads must be 1 or more, not {threads}")
         self.threads = threads or core_count()
         self.seconds: dict[str, float] = {}
-        self._observer = observer
+        self._observer, self._executor = observer, executor
         self._pool = ThreadPoolExecutor(self.threads)
         self._progress: Progress | None = None
 
     def __enter__(self) -> "Workers":
-        self._blas = threadpool_limits(1)
+        self._blas = one_blas_thread()
+        self._blas.__enter__()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._pool.shutdown(cancel_futures=True)
-        self._blas.restore_original_limits()
+        self._blas.__exit__(None, None, None)
 
     @contextmanager
     def stage(self, name: str, steps: int = 0) -> Iterator[None]:
@@ -67,15 +76,27 @@ class Workers:
 
     def stream(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """Yield results in order, with only a few in memory at a time."""
+        return self._in_order(partial(self._pool.submit, function), items, 4 * self.threads)
+
+    def distribute(self, job: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """`stream` on the caller's executor, if there is one. The job and the items must be picklable."""
+        if self._executor is None:
+            return self.stream(job, items)
+        return self._in_order(RemoteJob(job, self._executor).submit, items, REMOTE_BACKLOG, ramp=True)
+
+    def _in_order(
+        self, submit: Callable[[Item], "Future[Result]"], items: Iterable[Item], backlog: int, ramp: bool = False
+    ) -> Iterator[Result]:
+        """With `ramp` the backlog grows from nothing, so that few items are sent before workers have the job."""
         pending: deque[Future[Result]] = deque()
-        for item in items:
-            pending.append(self._pool.submit(function, item))
-            if len(pending) > 2 * self.threads:
+        for count, item in enumerate(items):
+            pending.append(submit(item))
+            if len(pending) > (min(count // 2, backlog) if ramp else backlog):
                 yield self._collect(pending.popleft())
         while pending:
             yield self._collect(pending.popleft())
 
-    def map(self, function: Callable[..., Result], *arguments: Sequence) -> list[Result]:
+    def map(self, function: Callable[..., Result], *arguments: Iterable) -> list[Result]:
         """Like the built-in `map`, as a list."""
         futures = [self._pool.submit(function, *row) for row in zip(*arguments, strict=True)]
         return [self._collect(future) for future in futures]

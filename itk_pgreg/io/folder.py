@@ -16,6 +16,8 @@ from itk_pgreg.io.scan import MARKER
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
+CONTENTS = "contents.json"
+"""The manifest's list of the files in subfolders. They are named after images, and a manifest is shared."""
 UNFINISHED = ".unfinished"
 
 
@@ -68,7 +70,23 @@ def read_manifest(folder: Path) -> dict[str, Any]:
 
 
 def write_manifest(folder: Path, manifest: dict[str, Any]) -> None:
-    write_bytes(folder / MANIFEST, json.dumps({**manifest, "format_version": FORMAT_VERSION}, indent=1).encode())
+    files, nested = ([name for name in manifest["files"] if ("/" in name) == deep] for deep in (False, True))
+    if nested:
+        write_bytes(folder / CONTENTS, json.dumps(nested, indent=0).encode())
+        files = sorted({*files, CONTENTS})
+    content = {**manifest, "files": files, "format_version": FORMAT_VERSION}
+    write_bytes(folder / MANIFEST, json.dumps(content, indent=1).encode())
+
+
+def listed_files(folder: Path) -> set[str]:
+    """The files that a folder's manifest lists, itself or through `CONTENTS`; none if it has no manifest."""
+    files = set(read_manifest(folder)["files"]) if (folder / MANIFEST).exists() else set()
+    if CONTENTS in files and (folder / CONTENTS).exists():
+        try:
+            files.update(filter(_is_below, json.loads((folder / CONTENTS).read_bytes())))
+        except (ValueError, TypeError) as error:
+            raise InputError(f"{folder / CONTENTS}: the result is damaged; this file cannot be read") from error
+    return files
 
 
 def _is_below(name: str) -> bool:
@@ -87,6 +105,20 @@ def locked(folder: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+@contextmanager
+def updating(folder: Path, names: Iterable[str]) -> Iterator[None]:
+    """Hold a finished folder while the files `names` are written into it, and list them in its manifest."""
+    with locked(folder):
+        manifest, listed, names = read_manifest(folder), listed_files(folder), set(names)
+        if taken := next((name for name in sorted(names - listed) if (folder / name).exists()), None):
+            raise InputError(f"{folder / taken} is not part of the result and would be replaced; move it elsewhere")
+        try:
+            yield
+        finally:
+            if added := {name for name in names - listed if (folder / name).exists()}:
+                write_manifest(folder, {**manifest, "files": sorted(listed | added)})
 
 
 class OutputFolder:
@@ -143,9 +175,9 @@ class OutputFolder:
     def finish(self, manifest: dict[str, Any]) -> None:
         """List the staged files in `manifest`, and replace the old result with them."""
         staged = (path.relative_to(self.staging) for path in self.staging.rglob("*") if path.is_file())
-        files = sorted(path.as_posix() for path in staged if not any(part.startswith(".") for part in path.parts))
-        listed = self._listed()
-        for name in files:
+        files = sorted({p.as_posix() for p in staged if not any(part.startswith(".") for part in p.parts)} - {CONTENTS})
+        listed = listed_files(self.path)
+        for name in [*files, CONTENTS]:
             if name not in listed and (self.path / name).exists():
                 raise FileExistsError(f"{self.path / name} is not ours to replace; move it and run the command again")
         write_manifest(self.staging, {**manifest, "files": files})
@@ -153,13 +185,10 @@ class OutputFolder:
             (self.path / MARKER).unlink(missing_ok=True)
         self._move_in()
 
-    def _listed(self) -> set[str]:
-        return set(read_manifest(self.path)["files"]) if (self.path / MANIFEST).exists() else set()
-
     def _check(self, overwrite: bool) -> None:
         if (self.path / MANIFEST).exists() and not overwrite:
             raise InputError(f"{self.path} already holds a result; choose another folder, or pass --overwrite")
-        ours = {name.split("/")[0] for name in self._listed()}
+        ours = {name.split("/")[0] for name in listed_files(self.path)}
         for name in self._names:
             taken = self.path / name
             if name not in ours and (any(taken.iterdir()) if taken.is_dir() else taken.exists()):
@@ -168,15 +197,22 @@ class OutputFolder:
                 )
 
     def _move_in(self) -> None:
-        """Only renames, and safe to repeat, so a later run can complete it. The manifest goes last."""
-        files, old = read_manifest(self.staging)["files"], self.staging / ".old"
-        if (self.path / MANIFEST).exists():
-            old.mkdir(exist_ok=True)
-            os.replace(self.path / MANIFEST, old / MANIFEST)
-        for name in set(read_manifest(old)["files"] if (old / MANIFEST).exists() else ()) - set(files):
-            (self.path / name).unlink(missing_ok=True)
-        for name in [*files, MANIFEST]:
+        """Little but renames, and safe to repeat, so a later run can complete it. The manifest goes last."""
+        old, index = self.staging / ".old", (MANIFEST, CONTENTS)
+        old.mkdir(exist_ok=True)
+        if not (old / ".done").exists():
+            files = listed_files(self.staging)
+            if (self.path / MANIFEST).exists():
+                write_bytes(old / "files", json.dumps(sorted(listed_files(self.path) - files)).encode())
+                (self.path / MANIFEST).unlink()
+            for name in json.loads((old / "files").read_bytes()) if (old / "files").exists() else ():
+                (self.path / name).unlink(missing_ok=True)
+            for name in sorted(files - set(index)):
+                if (self.staging / name).exists():
+                    (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+                    os.replace(self.staging / name, self.path / name)
+            (old / ".done").touch()
+        for name in index[::-1]:
             if (self.staging / name).exists():
-                (self.path / name).parent.mkdir(parents=True, exist_ok=True)
                 os.replace(self.staging / name, self.path / name)
         shutil.rmtree(self.staging)

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from types import SimpleNamespace
+from typing import TextIO
 
 import numpy as np
 
@@ -37,7 +38,11 @@ def _cell(value: object) -> object:
 def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
     """Write `rows` as they come. An absent value, None and NaN are blank."""
     with whole_file(path) as scratch, open(scratch, "w", newline="", encoding="utf-8") as file:
-        # The writer quotes a CR in a name only if its own line end has one, so each row loses that CR afterwards.
-        writer = csv.writer(SimpleNamespace(write=lambda row: file.write(row[:-2] + "\n")))
-        writer.writerow(map(as_text, columns))
-        writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
+        print_table(file, columns, rows)
+
+
+def print_table(file: TextIO, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
+    # The writer quotes a CR in a name only if its own line end has one, so each row loses that CR afterwards.
+    writer = csv.writer(SimpleNamespace(write=lambda row: file.write(row[:-2] + "\n")))
+    writer.writerow(map(as_text, columns))
+    writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)

@@ -17,14 +17,15 @@ def design_matrix(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
 
 
 def coefficients(centres: np.ndarray, moves: np.ndarray, slack: np.ndarray | float) -> np.ndarray:
-    """Fit displacements `moves` ``(m, k)`` at `centres`. The more `slack` a centre has, the less it binds."""
+    """Fit displacements `moves` ``(..., m, D)`` at `centres`. The more `slack` ``(..., m)``, the less one binds."""
     count, dimension = centres.shape
-    system = np.zeros((count + dimension + 1,) * 2)
-    system[:count] = design_matrix(centres, centres)
-    system[count:, :count] = system[:count, count:].T
-    # The tiny ridge keeps too few or collinear centres solvable, with no stretch across their line.
-    ridge = np.r_[np.broadcast_to(slack, count) + 1e-9, 0, np.full(dimension, -1e-6)]
-    return np.linalg.solve(system + np.diag(ridge), np.r_[moves, np.zeros((dimension + 1, moves.shape[1]))])
+    system = np.zeros((*moves.shape[:-2], count + dimension + 1, count + dimension + 1))
+    design = design_matrix(centres, centres)
+    system[..., :count, :], system[..., count:, :count] = design, design[:, count:].T
+    diagonal = np.einsum("...ii->...i", system)
+    diagonal[..., :count] += slack + 1e-9
+    diagonal[..., count + 1 :] -= 1e-6  # too few or collinear centres stay solvable, with no stretch across them
+    return np.linalg.solve(system, np.pad(moves, [(0, 0)] * (moves.ndim - 2) + [(0, dimension + 1), (0, 0)]))
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The one dense transform: an affine map after a displacement that is linear between grid nodes."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -127,3 +128,13 @@ class Warp:
 def node_field(grid: tuple[int, ...], spacing: float) -> np.ndarray:
     """The frame indices of a grid's nodes, ``(D, *grid)``. The array is shared: do not write to it."""
     return np.indices(grid, np.float32) * np.float32(spacing)
+
+
+def pose_modes(nodes: np.ndarray) -> np.ndarray:
+    """Displacements ``(k, D, *grid)`` of a generous scaling, turn and shift, and of a little shear."""
+    eye, axes = np.eye(len(nodes)), tuple(range(1, nodes.ndim))
+    centred = nodes - nodes.mean(axes, keepdims=True)
+    linear = [0.2 * eye] + [0.2 * (np.outer(a, b) - np.outer(b, a)) for a, b in itertools.combinations(eye, 2)]
+    linear += [0.015 * np.outer(a, b) for a in eye for b in eye]
+    shifts = [np.multiply.outer(unit, np.full(nodes.shape[1:], 0.1 * nodes.max())) for unit in eye]
+    return np.array([np.tensordot(matrix, centred, 1) for matrix in linear] + shifts, np.float32)

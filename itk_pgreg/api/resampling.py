@@ -1,0 +1,76 @@
+"""Moving images and label maps between the atlas and the images, with ITK's own resampler."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import SimpleITK as sitk
+
+from itk_pgreg.core import affine
+from itk_pgreg.core.errors import InputError
+from itk_pgreg.core.filters import smooth
+from itk_pgreg.io.raster import Geometry, Raster, make_image, place
+from itk_pgreg.transforms.warp import Warp
+
+MOST_LABELS = 1000
+
+
+def check_grid(raster: Raster, geometry: Geometry, what: str, image: str) -> None:
+    if raster.geometry.shape != geometry.shape:
+        sizes = (" x ".join(map(str, shape[::-1])) for shape in (raster.geometry.shape, geometry.shape))
+        raise InputError(f"{what} is {next(sizes)} pixels, but {image} is {next(sizes)}")
+
+
+def on_grid(raster: Raster, geometry: Geometry, what: str, image: str) -> np.ndarray:
+    """The pixels of a map drawn on `image`. Viewers may save its axes in another order or direction."""
+    change = np.linalg.inv(raster.geometry.to_file) @ geometry.to_file
+    turn, corners = np.rint(change[:-1, :-1]), affine.apply(change, affine.corners(geometry.shape))
+    same_space = np.allclose([corners.min(0), corners.max(0) + 1], [0 * corners[0], raster.geometry.shape], atol=0.1)
+    if same_space and np.allclose(change[:-1, :-1], turn, atol=1e-3) and np.abs(turn).sum() == len(turn):
+        pixels = raster.pixels.transpose(0, *(1 + np.abs(turn).argmax(0)))
+        return np.flip(pixels, tuple(1 + np.flatnonzero(turn.sum(0) < 0)))
+    check_grid(raster, geometry, what, image)
+    return raster.pixels
+
+
+def resample(
+    pixels: np.ndarray,
+    frame: np.ndarray,
+    transform: sitk.Transform,
+    shape: tuple[int, ...],
+    onto: np.ndarray,
+    labels: bool,
+) -> sitk.Image:
+    """`pixels` in the physical `frame`, on the grid `shape` and `onto`; `transform` maps that grid's points to them."""
+    grid = place(sitk.Image(shape[::-1], sitk.sitkUInt8), onto)
+    return sitk.Resample(
+        make_image(pixels, frame), grid, transform, sitk.sitkNearestNeighbor if labels else sitk.sitkLinear
+    )
+
+
+def as_labels(pixels: np.ndarray, what: str) -> np.ndarray:
+    """One channel of whole numbers, in the smallest type that holds them."""
+    first = pixels[0]
+    if (
+        (pixels != first).any()
+        or first.min() < 0
+        or (first != np.rint(first)).any()
+        or len(np.unique(first)) > MOST_LABELS
+    ):
+        raise InputError(
+            f"{what} is not a label map: it must hold up to {MOST_LABELS} whole numbers from 0, in one channel"
+        )
+    return first.astype(np.min_scalar_type(int(first.max())))
+
+
+def vote_labels(maps: Iterable[tuple[np.ndarray, Warp, float]], frame: tuple[int, ...]) -> np.ndarray:
+    """The label with the most weight at each frame pixel, from label maps with their warps and weights."""
+    votes: dict[int, np.ndarray] = {}
+    for labels, warp, weight in maps:
+        places = np.rint(warp.field(frame)).astype(int)
+        inside = np.all([(axis >= 0) & (axis < n) for axis, n in zip(places, labels.shape)], 0)
+        seen = labels.ravel()[np.ravel_multi_index(tuple(places), labels.shape, mode="clip")]
+        for label in np.unique(seen).tolist():
+            # A little smoothing settles ties by the neighbours, and removes the steps of the pixel grid.
+            votes[label] = votes.get(label, 0) + weight * smooth(((seen == label) * (inside + 1e-3))[None], 0.4)[0]
+    names = np.array(list(votes))
+    return names[np.argmax(list(votes.values()), 0)].astype(np.min_scalar_type(names.max()))

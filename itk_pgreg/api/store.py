@@ -1,0 +1,121 @@
+"""Where a result keeps each image's fit, and the files that go with it."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+
+from itk_pgreg.core import affine
+from itk_pgreg.io.folder import whole_file, write_bytes
+from itk_pgreg.io.raster import Geometry, make_image
+from itk_pgreg.io.records import read_record, to_bytes
+from itk_pgreg.io.rows import Row
+from itk_pgreg.io.tables import write_table
+from itk_pgreg.labelling.model import Fit, Model
+from itk_pgreg.transforms.mapping import Mapping
+
+NAMES = (
+    "atlas.nrrd", "model.npz", "images.csv", "shape.csv", "correspondences.csv", "landmarks.csv", "report.html",
+    "atlas_labels.nrrd", "transforms", "fits", "labels",
+)  # fmt: skip
+"""Everything that a result may have at its top level, beside the manifest."""
+ROWS, MARKS = "fits/index.json", "fits/marks.json"
+_HDF5 = threading.Lock()  # ITK's HDF5 is not built for threads
+
+
+@dataclass(frozen=True)
+class Fitted:
+    fit: Fit
+    geometry: Geometry
+
+
+class MemoryStore:
+    """Fits of a result that has no folder."""
+
+    def __init__(self) -> None:
+        self._fits: dict[str, Fitted] = {}
+
+    def __contains__(self, id: str) -> bool:
+        return id in self._fits
+
+    def get(self, id: str) -> Fitted:
+        return self._fits[id]
+
+    def put(self, id: str, fitted: Fitted, pixel_size: float) -> None:
+        self._fits[id] = fitted
+
+
+class FolderStore:
+    """Fits on disk, read when they are needed, so that memory does not grow with the set."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def _path(self, id: str) -> Path:
+        return self.folder / "fits" / f"{id}.npz"
+
+    def __contains__(self, id: str) -> bool:
+        return self._path(id).exists()
+
+    def get(self, id: str) -> Fitted:
+        return read_record(self._path(id), Fitted)
+
+    def put(self, id: str, fitted: Fitted, pixel_size: float) -> None:
+        """The fit is written last, so that one which exists has both its transforms."""
+        mapping, to_file = Mapping(fitted.fit.warp), fitted.geometry.to_file
+        for name in ("fits", "transforms"):
+            (self.folder / name).mkdir(exist_ok=True)
+        for direction, make in (
+            ("atlas_to_image", mapping.forward_transform),
+            ("image_to_atlas", mapping.inverse_transform),
+        ):
+            write_transform(self.folder / "transforms" / f"{id}.{direction}.h5", make(pixel_size, to_file))
+        write_bytes(self._path(id), to_bytes(fitted))
+
+
+Store = MemoryStore | FolderStore
+
+
+def write_transform(path: Path, transform: sitk.Transform) -> None:
+    with whole_file(path) as scratch, _HDF5:
+        try:
+            sitk.WriteTransform(transform, str(scratch))
+        except RuntimeError as error:
+            raise OSError(f"{path}: cannot be written; the disk may be full") from error
+
+
+def write_image(path: Path, image: sitk.Image, compress: bool = False) -> None:
+    with whole_file(path) as scratch:
+        try:
+            sitk.WriteImage(image, str(scratch), compress)
+        except RuntimeError as error:
+            raise OSError(
+                f"{path}: cannot be written; the disk may be full, or the format cannot hold the image"
+            ) from error
+
+
+def atlas_geometry(model: Model) -> Geometry:
+    frame = affine.scaling(model.pixel_size, len(model.frame))
+    spacing = np.full(len(model.frame), model.pixel_size if model.calibrated else np.nan)
+    return Geometry(model.frame, frame, frame, "user" if model.calibrated else "none", spacing)
+
+
+def atlas_image(model: Model, pixels: np.ndarray) -> sitk.Image:
+    return make_image(pixels[None], atlas_geometry(model).to_file)
+
+
+def write_correspondences(path: Path, rows: Sequence[Row], store: Store, dimension: int) -> None:
+    """Each image's match of each selected part. One that is more likely absent than found has no place."""
+    axes = "xyz"[:dimension]
+
+    def cells() -> Iterator[dict[str, object]]:
+        for row in (row for row in rows if row.geometry and row.status != "failed"):
+            sparse = store.get(row.id).fit.sparse
+            for part, (point, confidence) in enumerate(zip(sparse.points.tolist(), sparse.confidence.tolist())):
+                place = dict(zip(axes, point[::-1])) if confidence >= 0.2 else {}
+                yield {"image": row.image, "part": part, **place, "confidence": round(min(confidence, 1.0), 3)}
+
+    write_table(path, ["image", "part", *axes, "confidence"], cells())

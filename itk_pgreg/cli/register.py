@@ -1,0 +1,53 @@
+"""Build an atlas from unlabelled images.
+
+Finds what corresponds to what, and writes the atlas, a transform each way for every image, and a verdict on each.
+"""
+
+import argparse
+import dataclasses
+from pathlib import Path
+
+from itk_pgreg.cli import terminal
+from itk_pgreg.cli.summary import say_marks, say_verdicts, some
+from itk_pgreg.core.settings import CHOICES, Settings
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("images", nargs="+", type=Path, metavar="IMAGES", help="files and folders")
+    terminal.add_output(parser, "ATLAS", "the result folder")
+    parser.add_argument("--landmarks", type=Path, metavar="FILE", help="marks to transfer to every image")
+    parser.add_argument("--reference", metavar="FILE", help="the image to take parts from (default: the most typical)")
+    parser.add_argument("--mask", type=Path, metavar="FILE", help="the region of interest on the reference")
+    terminal.add_scale(parser)
+    terminal.add_threads(parser)
+    terminal.add_scheduler(parser)
+    method = parser.add_argument_group("method", "The defaults suit any set.")
+    for name, what in (("parts", "the kind of part"), ("select", "the selector"), ("start", "the start")):
+        method.add_argument(f"--{name}", choices=CHOICES[name], help=f"{what} (default: {getattr(Settings, name)})")
+    for name, what in (
+        ("models", "start each image from the best of N models (default: 1)"),
+        ("part-count", "the parts in a selected model (default: chosen from the data)"),
+        ("votes", f"the random models that vote on each part (default: {Settings.votes})"),
+        ("sample", f"learn from at most N images, and fit the rest (default: {Settings.sample})"),
+        ("seed", "of every random choice (default: 0)"),
+    ):
+        method.add_argument(f"--{name}", type=int, metavar="N", help=what)
+    method.add_argument("--no-mirror", dest="mirror", action="store_false", help="never take an image to be mirrored")
+    method.add_argument(
+        "--no-relearn", dest="relearn", action="store_false", help="keep the first start, as the thesis does"
+    )
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from itk_pgreg.api.register import register
+
+    names = [field.name for field in dataclasses.fields(Settings)]
+    names += ["output", "overwrite", "landmarks", "reference", "mask", "scale"]
+    with terminal.running(arguments) as run_with:
+        given = {name: value for name in names if (value := getattr(arguments, name)) is not None}
+        atlas = register(arguments.images, **given, **run_with)
+    say_verdicts(atlas)
+    say_marks(atlas)
+    best = sorted((row.marking_order, row.image) for row in atlas.rows if row.marking_order)
+    if best and not atlas.landmark_names:
+        terminal.say(f"Best to mark: {some([image for _, image in best[:5]])}")

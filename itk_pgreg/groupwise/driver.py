@@ -1,0 +1,140 @@
+"""Fitting one image to a mean, and a set to its own evolving mean."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from itk_pgreg.core.components import principal_mixtures
+from itk_pgreg.core.filters import smooth
+from itk_pgreg.core.picture import Picture
+from itk_pgreg.core.workers import Workers
+from itk_pgreg.groupwise.difference import difference_pull
+from itk_pgreg.groupwise.levels import Level
+from itk_pgreg.groupwise.optimiser import descend
+from itk_pgreg.groupwise.regulariser import Regulariser
+from itk_pgreg.groupwise.search import search_pull
+from itk_pgreg.groupwise.template import Template, View
+from itk_pgreg.transforms.warp import Warp
+
+SOFT = 0.1
+"""The stiffness where the images agree on nothing, as a share of the level's."""
+MODES = 20
+
+
+@dataclass(frozen=True)
+class Target:
+    """All that one level needs to fit an image: the mean, and the set's shape modes ``(k, D, *grid)``."""
+
+    template: Template
+    modes: np.ndarray
+
+    @cached_property
+    def regulariser(self) -> Regulariser:
+        """Softer where the images agree on nothing, so that fingers can spread."""
+        firmness = SOFT + (1 - SOFT) * self.template.structure**2
+        return Regulariser.bending(self.template.level.stiffness * self.template.unit * firmness).allowing(self.modes)
+
+    def view(self, picture: Picture, warp: Warp) -> View:
+        return View.of(picture, warp, self.template.frame, self.template.level)
+
+    def fit(self, picture: Picture, warp: Warp, view: View | None = None) -> Warp:
+        """Run the level's iterations. `view` saves work if the picture was already seen through `warp`."""
+        level = self.template.level
+        warp = warp.regrid(self.template.frame, level.spacing)
+        metric = search_pull if level.reach else difference_pull
+        for _ in range(level.iterations):
+            pull = metric(self.template, view or self.view(picture, warp))
+            warp, view = descend(warp, pull, self.regulariser, level.step, self.template.unit), None
+        return warp
+
+
+def shape_modes(warps: Sequence[Warp], shares: np.ndarray, structure: np.ndarray, count: int) -> np.ndarray:
+    """The leading principal components of the displacements where there is structure, one deviation long."""
+    moves = np.stack([warp.displacement for warp in warps])
+    return np.tensordot(principal_mixtures(moves * np.sqrt(structure), shares, count)[0], moves, 1)
+
+
+def centred(warps: Sequence[Warp], shares: np.ndarray, structure: np.ndarray, workers: Workers) -> list[Warp]:
+    """Move the frame to the set's mean shape, and each image's pose into its affine part."""
+    warps = workers.map(lambda warp: warp.rebased(structure), warps)
+    mean = np.average([warp.displacement for warp in warps], 0, shares).astype(np.float32)
+    bias = Warp(np.eye(len(mean) + 1), mean, warps[0].spacing).unfolded(0.3)
+    step = (bias.undisplace(bias.nodes()) - bias.nodes()).astype(np.float32)
+    return workers.map(lambda warp: warp.after(step), warps)
+
+
+def usual_agreement(agreements: np.ndarray) -> tuple[float, float]:
+    """The median and a robust deviation, among the images that agree nearly as well as the better ones do."""
+    good = np.percentile(agreements, 75)
+    kept = agreements[agreements >= min(0.6 * good, good)]
+    typical = float(np.median(kept))
+    return typical, max(1.5 * float(np.median(np.abs(kept - typical))), 0.04 * typical, 1e-6)
+
+
+def shares_of(agreements: np.ndarray) -> np.ndarray:
+    """Each image's weight in the mean: none for an outlier. The best two always count."""
+    typical, spread = usual_agreement(agreements)
+    shares = np.clip(3 + (agreements - typical) / spread, 0, 1) * (agreements > 0.6 * typical)
+    shares[np.argsort(agreements)[-2:]] = 1
+    return shares
+
+
+@dataclass(frozen=True)
+class Group:
+    """A set at some point of its registration.
+
+    Attributes
+    ----------
+    shares : each image's weight in the mean.
+    region : the user's region of interest, and the number of the image that it is drawn on.
+    """
+
+    pictures: Sequence[Picture]
+    warps: Sequence[Warp]
+    frame: tuple[int, ...]
+    shares: np.ndarray
+    region: tuple[Picture, int] | None = None
+
+
+@dataclass(frozen=True)
+class Survey:
+    """A group as one level sees it: the mean, each image's view, and how well each agrees."""
+
+    group: Group
+    target: Target
+    views: Sequence[View]
+    agreements: np.ndarray
+    parts_of_mean: np.ndarray
+
+
+def survey(group: Group, level: Level, workers: Workers) -> Survey:
+    """Build the mean at one level, and weigh the images anew against it."""
+    frame = group.frame
+    warps = [warp.regrid(frame, level.spacing) for warp in group.warps]
+    views = workers.map(lambda picture, warp: View.of(picture, warp, frame, level), group.pictures, warps)
+    template = Template.of(views, group.shares, frame, level)
+    if group.region:
+        inside = warps[group.region[1]].view(group.region[0], level.shape(frame), level.step)[0]
+        template = replace(template, mean=template.mean * np.minimum(1, 4 * smooth(inside, 8 / level.step)))
+    parts_of_mean = group.shares / group.shares.sum()
+    agreements = np.array(workers.map(template.agreement, views, parts_of_mean))
+    shares = shares_of(agreements)
+    modes = shape_modes(warps, shares, template.structure, min(MODES, int(shares.sum()) // 4))
+    return Survey(replace(group, warps=warps, shares=shares), Target(template, modes), views, agreements, parts_of_mean)
+
+
+def refine(
+    group: Group, levels: Sequence[Level], workers: Workers, after_round: Callable[[Group], None] | None = None
+) -> Group:
+    """At each level: rebuild the mean, fit every image to it, centre the frame, and repeat."""
+    for level in levels:
+        for _ in range(level.rounds):
+            seen = survey(group, level, workers)
+            group, structure = seen.group, seen.target.template.structure
+            warps = workers.map(seen.target.fit, group.pictures, group.warps, seen.views)
+            group = replace(group, warps=centred(warps, group.shares, structure, workers))
+            if after_round:
+                after_round(group)
+    return group

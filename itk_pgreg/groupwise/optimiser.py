@@ -1,0 +1,42 @@
+"""One step of a warp: a metric's pull balanced against the regulariser."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from itk_pgreg.groupwise.regulariser import Regulariser
+from itk_pgreg.transforms.warp import Warp
+
+DAMPING = 0.001
+ITERATIONS = 30
+
+
+@dataclass(frozen=True)
+class Pull:
+    """A metric near the current warp: a step ``d`` of the nodes, in level pixels, costs ``d' H d / 2 - f' d``.
+
+    Attributes
+    ----------
+    force : ``f``, ``(D, *grid)``.
+    hessian : ``H``, one block for each node, ``(D, D, *grid)``.
+    """
+
+    force: np.ndarray
+    hessian: np.ndarray
+
+
+def descend(warp: Warp, pull: Pull, regulariser: Regulariser, step: int, unit: float) -> Warp:
+    """The warp after one step, free of folds. `step` is the level's pixel size and `unit` a typical Hessian."""
+    force = pull.force - regulariser.gradient(warp.displacement / np.float32(step))
+    move = regulariser.solve(pull.hessian, force, DAMPING * unit, ITERATIONS)
+    return warp.after(move * np.float32(step)).unfolded()
+
+
+def step_within(basis: np.ndarray, pull: Pull, stiffness: float, scores: np.ndarray | float = 0.0) -> np.ndarray:
+    """The best step among the mixtures of `basis` ``(k, D, *grid)``, as their weights.
+
+    The present weights `scores` plus the step cost ``stiffness / 2`` times their squared length.
+    """
+    rows = basis.reshape(len(basis), -1)
+    normal = np.einsum("ab...,kb...->ka...", pull.hessian, basis).reshape(rows.shape) @ rows.T
+    return np.linalg.solve(normal + stiffness * np.eye(len(rows)), rows @ pull.force.ravel() - stiffness * scores)

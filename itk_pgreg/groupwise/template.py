@@ -1,0 +1,109 @@
+"""The evolving mean that every image is compared with."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from itk_pgreg.core.features import describe, energy_of
+from itk_pgreg.core.filters import along_axes, gradient, smooth
+from itk_pgreg.core.picture import Picture
+from itk_pgreg.groupwise.levels import Level
+from itk_pgreg.transforms.warp import Warp, grid_shape, tent_weights
+
+NOISE = 0.6
+"""Added to each pixel's variance, so that no pixel is trusted without limit."""
+
+
+@dataclass(frozen=True)
+class View:
+    """An image's features in the frame at one level, and where the image has pixels."""
+
+    features: np.ndarray
+    inside: np.ndarray
+
+    @classmethod
+    def of(cls, picture: Picture, warp: Warp, frame: Sequence[int], level: Level) -> "View":
+        values, inside = warp.view(picture, level.shape(frame), level.step)
+        return cls(describe(values, inside), inside)
+
+
+@dataclass(frozen=True)
+class Template:
+    """The set's mean features at one level, and the weight of each pixel: the inverse of its variance."""
+
+    frame: tuple[int, ...]
+    level: Level
+    mean: np.ndarray
+    weight: np.ndarray
+
+    @classmethod
+    def of(cls, views: Sequence[View], shares: np.ndarray, frame: tuple[int, ...], level: Level) -> "Template":
+        """Average the views, each with its share, over the images that cover a pixel."""
+        total = np.zeros_like(views[0].features)
+        cover, power = np.zeros((2, *total.shape[1:]), np.float32)
+        for view, share in zip(views, shares.astype(np.float32)):
+            total += share * view.features
+            cover += share * view.inside
+            power += share * energy_of(view.features)[0]
+        # Where few images reach, the mean fades: those few would only agree with themselves.
+        cover = np.maximum(cover, np.float32(0.4 * shares.sum()))
+        mean = total / cover
+        variance = smooth(power / cover - energy_of(mean), 1.5)[0]
+        return cls(frame, level, mean, 1 / (np.maximum(variance, 0) + np.float32(NOISE)))
+
+    @cached_property
+    def grid(self) -> tuple[int, ...]:
+        return grid_shape(self.frame, self.level.spacing)
+
+    def pool(self, fields: np.ndarray) -> np.ndarray:
+        """Average fields around each node, under the node's own interpolation weights."""
+        cell = self.level.cell
+        weights = [tent_weights(n, 1 / cell, nodes).T / cell for n, nodes in zip(self.weight.shape, self.grid)]
+        return along_axes(weights, fields)
+
+    @cached_property
+    def probes(self) -> np.ndarray:
+        """``(D + 1, channels, *shape)``: the weighted slopes of the mean, then the weighted mean."""
+        return np.concatenate([gradient(self.mean), self.mean[None]]) * self.weight
+
+    @cached_property
+    def own_response(self) -> np.ndarray:
+        """What the probes give on the mean itself, at each node. The last entry says how much is there to see."""
+        return self.pool(np.einsum("pc...,c...->p...", self.probes, self.mean))
+
+    @cached_property
+    def hessian(self) -> np.ndarray:
+        """``(D, D, *grid)``: the Gauss-Newton Hessian lumped onto the nodes, which bounds the full one."""
+        return self.pool(np.einsum("ac...,bc...->ab...", self.probes[:-1], gradient(self.mean)))
+
+    @cached_property
+    def structure(self) -> np.ndarray:
+        """From 0 to 1 at each node: how far the images agree that something is there."""
+        signal = self.own_response[-1]
+        return signal / (signal + np.float32(0.5 * signal.mean() + 1e-9))
+
+    @cached_property
+    def unit(self) -> float:
+        """A typical Hessian where there is structure. Stiffness and damping are multiples of it."""
+        trace = np.einsum("aa...->...", self.hessian)
+        return float((trace * trace).sum() / (trace.sum() + 1e-12)) / len(self.frame) + 1e-12
+
+    def sums(self, view: View, share: float = 0.0) -> np.ndarray:
+        """``(3, *grid)``: around each node, the weighted products mean by view, view by view and mean by mean.
+
+        A view that makes up `share` of the mean is first taken out of it, or it would agree with itself.
+        """
+        cross = np.einsum("c...,c...->...", self.probes[-1], view.features)
+        cross, power = self.pool(np.stack([cross, self.weight * energy_of(view.features)[0]]))
+        own, share = self.own_response[-1], min(float(share), 0.5)
+        return np.stack([cross - share * power, power, np.maximum(own - 2 * share * cross + share**2 * power, 0)])
+
+    def correlation(self, sums: np.ndarray) -> float:
+        """Of a view with the mean, where the set has structure."""
+        cross, power, own = sums.reshape(3, -1) @ self.structure.ravel()
+        return float(cross / np.sqrt(power * own + 1e-12))
+
+    def agreement(self, view: View, share: float = 0.0) -> float:
+        return self.correlation(self.sums(view, share))

@@ -1,0 +1,1 @@
+"""Fitting an image to a learnt model, judging the fit, and transferring marks (thesis, chapter 6)."""

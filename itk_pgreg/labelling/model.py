@@ -1,0 +1,181 @@
+"""All that is learnt from a set, and the fit of one image to it."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from itk_pgreg.core import affine
+from itk_pgreg.core.errors import InputError
+from itk_pgreg.core.picture import Picture
+from itk_pgreg.core.sampling import sample, sample_inside
+from itk_pgreg.groupwise.driver import Target
+from itk_pgreg.groupwise.levels import SCHEDULES
+from itk_pgreg.groupwise.template import View
+from itk_pgreg.labelling.rivals import Attempt, Contest
+from itk_pgreg.labelling.verdict import DOUBTFUL, Standard, local_correlation
+from itk_pgreg.models.appearance import AppearanceModel
+from itk_pgreg.models.shape import ShapeModel, centroid_size
+from itk_pgreg.pose.search import PoseModel
+from itk_pgreg.selection.utility import volume_ratios
+from itk_pgreg.starts.locator import Locator
+from itk_pgreg.transforms.tps import Spline
+from itk_pgreg.transforms.warp import Warp
+
+
+@dataclass(frozen=True)
+class Sparse:
+    """An image's start as a spline from the frame, and its matches ``(m, D)`` of the selected parts."""
+
+    spline: Spline
+    points: np.ndarray
+    confidence: np.ndarray
+
+    def moved(self, matrix: np.ndarray) -> "Sparse":
+        spline = Spline(self.spline.source, affine.apply(matrix, self.spline.target))
+        return Sparse(spline, affine.apply(matrix, self.points), self.confidence)
+
+
+@dataclass(frozen=True)
+class Fit:
+    """One image fitted to a model. Image points are indices of its stored grid.
+
+    Attributes
+    ----------
+    agreement : its correlation with the mean.
+    description_length : equation 3.3 over its object, as a share of the length without a mean.
+    local : its correlation around each node of the model's judge, relative to what is usual there.
+    turn : the orthogonal map from the frame's axes to the image's physical ones.
+    size : the object's centroid size, over the atlas's, in pixels of the stored image's mean width.
+    scores : its place along the shape modes.
+    digest : a hash of its pixels, which finds duplicates.
+    thumbnail : the object alone, warped into the frame, as bytes of grey.
+    """
+
+    warp: Warp
+    sparse: Sparse
+    status: str
+    reason: str
+    agreement: float
+    description_length: float
+    local: np.ndarray
+    turn: np.ndarray
+    inverted: bool
+    size: float
+    scores: np.ndarray
+    digest: str
+    thumbnail: np.ndarray
+
+
+@dataclass(frozen=True)
+class Model:
+    """What a set has taught. It holds averages and a few modes, and nothing of any one image.
+
+    Attributes
+    ----------
+    coarse, fine : the mean at half and at full size.
+    region : from 0 to 1 at each pixel of `coarse`: where the object is.
+    radii : of the selected model's parts, which are the locator's first, in frame pixels.
+    pixel_size, calibrated : the side of a frame pixel, and whether that is in mm or in typical image pixels.
+    """
+
+    pose: PoseModel
+    locator: Locator
+    coarse: Target
+    fine: Target
+    standard: Standard
+    shape: ShapeModel
+    appearance: AppearanceModel
+    region: np.ndarray
+    radii: np.ndarray
+    pixel_size: float
+    calibrated: bool
+
+    @property
+    def frame(self) -> tuple[int, ...]:
+        return self.locator.frame
+
+    @cached_property
+    def _contest(self) -> Contest:
+        return Contest(self.pose, self.locator, self.coarse)
+
+    @cached_property
+    def _targets(self) -> list[Target]:
+        """The final levels of the groupwise stage, with their means fixed."""
+        targets = []
+        for level in SCHEDULES[len(self.frame)].final:
+            source = self.coarse if level.step == self.coarse.template.level.step else self.fine
+            level = replace(level, iterations=level.rounds * level.iterations)
+            targets.append(Target(replace(source.template, level=level), source.modes))
+        return targets
+
+    def fit(self, picture: Picture, method: str = "mesh") -> Fit:
+        """Find, fit and judge a new image."""
+        if len(picture.shape) != len(self.frame):
+            raise InputError(f"is {len(picture.shape)}D, and the atlas is {len(self.frame)}D")
+        first = self._contest.first(picture.with_channels(len(self.coarse.template.mean)))
+        best = self._contest.improved(first, enough_agreement(self.standard.typical, self.standard.spread))
+        picture, located, warp = best.picture, best.located, best.warp
+        for target in self._targets:
+            warp = target.fit(picture, warp)
+        view = self.coarse.view(picture, warp)
+        # The verdict is the mesh's under every method, since the standard was set by mesh fits.
+        if method == "tps":
+            warp = self.locator.spline.warp(located.points, located.confidence, located.warp.affine)
+        elif method == "aam":
+            warp = self.appearance.fit(self.coarse, picture, located.warp)
+        return self.judged(picture, warp, sparse_of(best, self.locator.anchors, len(self.radii)), view)
+
+    def judged(self, picture: Picture, warp: Warp, sparse: Sparse, view: View, share: float = 0.0) -> Fit:
+        """The record of a finished `warp`, given its coarse `view`, which makes up `share` of the mean."""
+        template, to_stored = self.coarse.template, picture.to_stored
+        sums, coarse = template.sums(view, share), warp.regrid(self.frame, template.level.spacing)
+        agreement, local = template.correlation(sums), local_correlation(sums)
+        status, reason = self.standard.verdict(agreement, local, nodes_inside(picture, coarse))
+        volumes = np.abs(volume_ratios((coarse.nodes() + coarse.displacement)[None], coarse.spacing)[0])
+        lengths = template.pool(np.abs([view.features - template.mean, view.features]).sum(1) * self.region) * volumes
+        shape = warp(self.shape.sites)
+        size = centroid_size(shape) / centroid_size(self.shape.mean) * affine.scale_of(to_stored)
+        return Fit(
+            replace(warp, affine=to_stored @ warp.affine),
+            sparse.moved(to_stored),
+            status,
+            reason,
+            agreement,
+            float(lengths[0].sum() / (lengths[1].sum() + 1e-9)),
+            self.standard.relative(local).astype(np.float16),
+            affine.turn_of(affine.fit_affine(self.shape.sites, shape)),
+            picture.inverted,
+            size,
+            self.shape.scores(shape),
+            picture.digest(),
+            self._thumbnail(picture, warp, blank=status == "failed"),
+        )
+
+    def _thumbnail(self, picture: Picture, warp: Warp, blank: bool) -> np.ndarray:
+        """A failed image shows nothing: its warp may have put a label where the object should be."""
+        values, inside = warp.view(picture, self.region.shape, self.coarse.template.level.step)
+        shown = self.region * inside * (not blank)
+        low, high = np.percentile(values[0][shown > 0.5], [0.5, 99.5]) if (shown > 0.5).any() else (0, 1)
+        return (255 * shown * np.clip((values[0] - low) / (high - low + 1e-6), 0, 1)).astype(np.uint8)
+
+    def local_at(self, fit: Fit, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """At frame points: the set's usual local correlation, and this image's relative to that."""
+        maps = np.stack([self.standard.usual, fit.local])
+        usual, relative = sample(maps, np.nan_to_num(points.T) / self.coarse.template.level.spacing)
+        return usual, relative
+
+
+def enough_agreement(typical: float, spread: float) -> float:
+    """An image that agrees less than this is searched again in other poses."""
+    return max(typical - 3 * spread, DOUBTFUL * typical)
+
+
+def nodes_inside(picture: Picture, warp: Warp) -> np.ndarray:
+    return sample_inside(picture.levels[0][:1], warp.positions())[1]
+
+
+def sparse_of(attempt: Attempt, anchors: np.ndarray, selected: int) -> Sparse:
+    located = attempt.located
+    points = affine.apply(located.warp.affine, located.points[:selected])
+    return Sparse(Spline(anchors, located.warp(anchors)), points, located.confidence[:selected])

@@ -1,0 +1,152 @@
+"""From a registered group to its model, its mean image and the fit of each of its images."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from itk_pgreg.core import affine
+from itk_pgreg.core.filters import along_axes, smooth
+from itk_pgreg.core.workers import Workers
+from itk_pgreg.groupwise.driver import Group, Survey, survey
+from itk_pgreg.groupwise.levels import SCHEDULES
+from itk_pgreg.labelling.model import Fit, Model, Sparse, nodes_inside
+from itk_pgreg.labelling.rivals import Contest
+from itk_pgreg.labelling.verdict import Standard, local_correlation
+from itk_pgreg.models.appearance import AppearanceModel
+from itk_pgreg.models.shape import ShapeModel
+from itk_pgreg.pose.search import PoseModel
+from itk_pgreg.starts.locator import Locator
+from itk_pgreg.transforms.warp import Warp, tent_weights
+
+
+@dataclass(frozen=True)
+class Means:
+    """The mean grey image in the frame after the dense stage, and before it. Only the object is shown."""
+
+    after: np.ndarray
+    before: np.ndarray
+
+
+@dataclass(frozen=True)
+class Shareable:
+    """The content of ``model.npz``."""
+
+    model: Model
+    means: Means
+
+
+def contest_of(seen: Survey, kept: np.ndarray, mirror: bool, rng: np.random.Generator, workers: Workers) -> Contest:
+    """Relearn the pose model and the parts from a surveyed group."""
+    group, best = seen.group, np.argsort(-seen.agreements)[: min(32, np.count_nonzero(seen.group.shares))]
+    poses = np.array([group.warps[k].affine for k in best])
+    pose = PoseModel.learn([group.pictures[k] for k in best], poses, group.frame, mirror)
+    return Contest(pose, Locator.learn(seen, kept, rng, workers), seen.target)
+
+
+def object_nodes(usual: np.ndarray, seen_by: np.ndarray) -> np.ndarray:
+    """The nodes of the main connected region where the images agree, with its holes filled.
+
+    `seen_by` is the share of the images that hold each node. The films' own edges agree too, and would
+    enclose the margins with their labels, so nodes near the edge of what most images hold are left out.
+    """
+    within = ndimage.binary_erosion(seen_by > 0.5, iterations=2, border_value=1)
+    agreed = ndimage.binary_opening((usual > 0.5 * np.percentile(usual, 95)) & within)
+    labels, count = ndimage.label(ndimage.binary_dilation(agreed))
+    if not count:
+        return np.ones(usual.shape, bool)
+    sizes = np.bincount(labels.ravel())[1:]
+    return ndimage.binary_fill_holes(np.isin(labels, 1 + np.flatnonzero(sizes >= 0.25 * sizes.max())))
+
+
+def _mean_grey(
+    group: Group, warps: Sequence[Warp], shares: np.ndarray, step: int, shown: np.ndarray, workers: Workers
+) -> np.ndarray:
+    """The mean over the images that hold each pixel, fading to a flat background where it is not `shown`."""
+    total, cover, used = (
+        np.zeros(shown.shape, np.float32),
+        np.full(shown.shape, 1e-3, np.float32),
+        np.flatnonzero(shares),
+    )
+    for values, inside in workers.stream(lambda k: warps[k].view(group.pictures[k], shown.shape, step), used):
+        total += values[0] * (inside + np.float32(1e-3 / len(used)))
+        cover += inside
+    mean, rim = total / cover, shown * (1 - shown) + 1e-9
+    return (shown * mean + (1 - shown) * np.average(mean, weights=rim)).astype(np.float32)
+
+
+def summarise(
+    group: Group,
+    starts: Sequence[Sparse],
+    kept: tuple[np.ndarray, np.ndarray],
+    units: np.ndarray,
+    mirror: bool,
+    rng: np.random.Generator,
+    workers: Workers,
+) -> tuple[Model, Means, list[Fit]]:
+    """`kept` are the sites and radii of the selected parts, and `units` each picture's mm per pixel, or NaN."""
+    frame, schedule = group.frame, SCHEDULES[len(group.frame)]
+    fine = survey(group, schedule.final[-1], workers).target
+    seen = survey(group, schedule.first[-1], workers)
+    template, level = seen.target.template, schedule.first[-1]
+    locals_ = workers.map(lambda *row: local_correlation(template.sums(*row)), seen.views, seen.parts_of_mean)
+    insides = workers.map(nodes_inside, group.pictures, seen.group.warps)
+    standard = Standard.learn(seen.agreements, locals_, template.structure)
+    statuses = np.array([standard.verdict(*row)[0] for row in zip(seen.agreements, locals_, insides)])
+    # A set with too few ok images still needs its models, from whatever has not failed.
+    good = next(np.flatnonzero(m) for m in (statuses == "ok", statuses != "failed", statuses != "") if m.sum() >= 2)
+
+    nodes = object_nodes(standard.usual, np.mean(insides, 0))
+    soft = np.clip(3 * smooth(nodes[None], 1.0)[0] - 0.5, 0, 1)
+    region, shown = (
+        along_axes([tent_weights(n, step / level.spacing, k) for n, k in zip(shape, nodes.shape)], soft)
+        for step, shape in ((level.step, level.shape(frame)), (1, frame))
+    )
+    sites = np.argwhere(nodes[(slice(None, None, 2),) * nodes.ndim]) * 2 * level.spacing
+    shape = ShapeModel.learn(sites, np.array([group.warps[k](sites) for k in good]))
+    greys = workers.map(lambda k: _standard_grey(group, k, level.step, region), good)
+    appearance = AppearanceModel.learn(seen, good, np.array(greys), region)
+
+    scales = np.array([affine.scale_of(warp.affine) for warp in group.warps])[good]
+    calibrated = bool(np.isfinite(units[good]).any())
+    unit = units[good] if calibrated else np.array([affine.scale_of(group.pictures[k].to_stored) for k in good])
+    contest = contest_of(seen, kept[0], mirror, rng, workers)
+    pixel_size = float(np.nanmean(scales * unit))
+    model = Model(
+        contest.pose,
+        contest.locator,
+        seen.target,
+        fine,
+        standard,
+        shape,
+        appearance,
+        region,
+        kept[1],
+        pixel_size,
+        calibrated,
+    )
+    fits = workers.map(model.judged, group.pictures, group.warps, starts, seen.views, seen.parts_of_mean)
+
+    shares = np.isin(np.arange(len(fits)), good)
+    first = workers.map(_spline_warp, starts, seen.group.warps)
+    means = Means(
+        _mean_grey(group, group.warps, shares, 1, shown, workers),
+        _mean_grey(group, first, shares, level.step, region, workers),
+    )
+    return model, means, fits
+
+
+def _standard_grey(group: Group, image: int, step: int, region: np.ndarray) -> np.ndarray:
+    """An image in the frame, with a mean of 0 and a deviation of 1 over the object."""
+    grey = group.warps[image].view(group.pictures[image], region.shape, step)[0][0]
+    grey -= np.average(grey, weights=region)
+    return grey / np.sqrt(np.average(grey**2, weights=region) + 1e-9)
+
+
+def _spline_warp(start: Sparse, like: Warp) -> Warp:
+    """A start's spline on a coarse grid."""
+    nodes = like.nodes()[(slice(None), *(slice(None, None, 3),) * len(like.grid))]
+    return Warp.from_positions(
+        start.spline(affine.as_points(nodes)).T.reshape(nodes.shape), 3 * like.spacing, like.affine
+    )

@@ -1,0 +1,102 @@
+"""Patch parts (thesis, 3.2.1): a mean and a spread of the features over a disc."""
+
+import itertools
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from itk_pgreg.core import affine
+
+RADIUS = {2: 12, 3: 6}
+"""Of the largest part, in pixels of the view in which it is sought."""
+STRIDE = 2
+"""A patch is sampled at every second pixel, which is also the grid of the coarse search."""
+ANGLES = (0, -0.25, 0.25, -0.5, 0.5)
+SCALES = (1, 0.85, 1.18)
+
+
+@cache
+def lattice(dimension: int) -> np.ndarray:
+    """Where the largest part is sampled, ``(n, D)`` from the centre outward: a smaller one takes the first few."""
+    half = RADIUS[dimension] // STRIDE
+    points = affine.as_points(np.indices((2 * half + 1,) * dimension)) - half
+    order = np.argsort((points**2).sum(1), kind="stable")
+    return STRIDE * points[order[(points[order] ** 2).sum(1) <= half**2 + half]]
+
+
+def sample_count(radii: np.ndarray, dimension: int) -> np.ndarray:
+    """How many points of the lattice lie in discs of these radii."""
+    return np.searchsorted(np.linalg.norm(lattice(dimension), axis=1), radii + 1.0)
+
+
+@cache
+def part_poses(dimension: int) -> tuple[np.ndarray, np.ndarray]:
+    """The turns and scales of a part, ``(poses, D, D)``, and for each the four nearest others.
+
+    The identity comes first, then the plain turns, which are all that the coarse search tries.
+    """
+    planes = list(itertools.combinations(range(dimension), 2))
+    angles = ANGLES[1:] if dimension == 2 else ANGLES[1:3]
+    turns = [np.eye(dimension)] + [affine.rotation(a, dimension, plane) for a in angles for plane in planes]
+    poses = np.array([scale * turn for scale in SCALES for turn in turns])
+    distances = np.linalg.norm(poses[:, None] - poses, axis=(2, 3))
+    return poses, np.ascontiguousarray(np.argsort(distances, kind="stable")[:, 1:5])
+
+
+@dataclass(frozen=True)
+class PatchParts:
+    """A set of parts. Lengths are pixels of the view in which they are sought.
+
+    Attributes
+    ----------
+    sites : ``(parts, D)``, the usual places.
+    radii : ``(parts,)``.
+    mean, weight : ``(parts, lattice points, channels)``; the weight is ``beta / sigma`` of equation 3.5.
+    usual : ``(parts,)``, the cost of a typical true match.
+    """
+
+    sites: np.ndarray
+    radii: np.ndarray
+    mean: np.ndarray
+    weight: np.ndarray
+    usual: np.ndarray
+
+    @classmethod
+    def learn(cls, sites: np.ndarray, radii: np.ndarray, samples: np.ndarray) -> "PatchParts":
+        """Estimate the parts from `samples` ``(examples, parts, lattice points, channels)``."""
+        used = np.arange(samples.shape[2]) < sample_count(radii, sites.shape[1])[:, None]
+        used = np.broadcast_to(used[..., None], samples.shape[1:]).astype(np.float32)
+        count = used.sum((1, 2), keepdims=True)
+        samples = used * (samples - (samples * used).sum((2, 3), keepdims=True) / count)
+        samples /= np.sqrt((samples**2).sum((2, 3), keepdims=True) / count + 0.01)
+        mean = samples.mean(0)
+        misses = np.abs(samples - mean)
+        # Few examples understate the spread, so it is drawn toward a constant.
+        spread = (misses.sum(0) + 6 * 0.6) / (len(samples) - 1 + 6)
+        weight = used / (spread * count)
+        costs = (misses * weight).sum((2, 3))
+        beta = 1 / np.sqrt(((len(samples) - 1) * costs.var(0) + 20 * 0.1**2) / (len(samples) - 1 + 20))
+        weight *= beta[:, None, None]
+        # A spread is a mean absolute miss, so a true match's fit is about 1 before it is scaled by beta.
+        return cls(sites, radii, mean.astype(np.float32), weight.astype(np.float32), beta.astype(np.float32))
+
+    def squares(self) -> np.ndarray:
+        """The means as little images with `STRIDE` pixels to a sample: ``(parts, channels, *side)``."""
+        dimension = self.sites.shape[1]
+        half = RADIUS[dimension] // STRIDE + 1
+        squares = np.zeros((len(self.mean), self.mean.shape[2], *(2 * half + 1,) * dimension), np.float32)
+        squares[(..., *(lattice(dimension) // STRIDE + half).T)] = self.mean.transpose(0, 2, 1)
+        return squares
+
+    def localisability(self) -> np.ndarray:
+        """Equation 3.6: the least that the mean patch changes when it slides one or two samples in any direction."""
+        squares, dimension = self.squares(), self.sites.shape[1]
+        axes, changes = tuple(range(2, 2 + dimension)), []
+        for shift in itertools.product(range(-2, 3), repeat=dimension):
+            if shift > (0,) * dimension and np.linalg.norm(shift) <= 2.3:
+                moved = np.roll(squares, shift, axes)
+                both = (moved != 0) & (squares != 0)
+                change = (np.abs(moved - squares) * both).sum((1, *axes))
+                changes.append(change / np.maximum(both.sum((1, *axes)), 1))
+        return np.min(changes, 0)

@@ -1,0 +1,157 @@
+"""A semi-exhaustive search for a whole object, over turns, mirrors, scales and shifts."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from itk_pgreg.core import affine
+from itk_pgreg.core.affine import side_of
+from itk_pgreg.core.features import describe
+from itk_pgreg.core.filters import reduced_shape
+from itk_pgreg.core.picture import Picture
+from itk_pgreg.pose.sketch import sketch, turned
+
+CELLS = {2: 20, 3: 8}
+"""The side of the sketch of a whole object."""
+ANGLES = 24
+USUAL_ODDS = 1.2
+ZOOMS = {2: 2.0 ** (np.arange(-5, 7) / 6), 3: 2.0 ** (np.arange(-2, 3) / 6)}
+"""The sizes of an object, relative to the usual one, are the inverses of these."""
+
+
+def turns(dimension: int, mirror: bool) -> np.ndarray:
+    """The orthogonal maps to try, the identity first. A volume's header orients it, so it only tilts."""
+    if dimension == 2:
+        proper = [affine.rotation(2 * np.pi * k / ANGLES, 2) for k in range(ANGLES)]
+    else:
+        planes = itertools.combinations(range(dimension), 2)
+        proper = [np.eye(dimension)] + [affine.rotation(a, dimension, p) for p in planes for a in (-0.3, 0.3)]
+    flip = np.diag([1.0] * (dimension - 1) + [-1.0])
+    return np.array(proper + [turn @ flip for turn in proper] * mirror)
+
+
+@dataclass(frozen=True)
+class Poses:
+    """The best pose of an image under each turn.
+
+    Attributes
+    ----------
+    matrices : ``(turns, D + 1, D + 1)``, from the cells of the sketch that was sought to the picture.
+    scores : ``(turns,)`` correlations.
+    """
+
+    matrices: np.ndarray
+    scores: np.ndarray
+
+
+class Finder:
+    """Finds sketches in pictures. All turns of all sketches meet all windows in one matrix product."""
+
+    def __init__(self, drawings: Sequence[np.ndarray], turns: np.ndarray, fill: float = 1.0) -> None:
+        """`fill` is the share of a picture's side that the sketched object usually takes."""
+        self.turns, self.fill = turns, fill
+        self.centres = np.array([(np.array(d.shape[1:]) - 1) / 2 for d in drawings])
+        self.radius = int(np.ceil(self.centres.max()))
+        rows = np.array([turned(d, turn, self.radius).ravel() for d in drawings for turn in turns])
+        self.rows = rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-9)
+
+    def __call__(self, picture: Picture, every: int = 1) -> list[Poses]:
+        """The poses of each sketch in `picture`, trying `every` so many of the sizes."""
+        dimension = len(picture.shape)
+        sizes = side_of(picture.shape) * self.fill / CELLS[dimension] / ZOOMS[dimension][every - 1 :: every]
+        scores, centres = map(np.array, zip(*(self._scan(picture, size) for size in sizes)))
+        best, rows = scores.argmax(0), np.arange(len(self.rows))
+        linear = np.tile(self.turns, (len(self.centres), 1, 1)) * sizes[best, None, None]
+        matrices = np.tile(np.eye(dimension + 1), (len(rows), 1, 1))
+        own = np.repeat(self.centres, len(self.turns), 0)
+        matrices[:, :-1, :-1], matrices[:, :-1, -1] = linear, centres[best, rows] - np.einsum("nab,nb->na", linear, own)
+        count = len(self.centres)
+        return [Poses(m, s) for m, s in zip(np.split(matrices, count), np.split(scores[best, rows], count))]
+
+    def _scan(self, picture: Picture, size: float) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's best score and centre, with cells of `size` pixels."""
+        dimension, radius = len(picture.shape), self.radius
+        shape = np.maximum(np.ceil(np.array(picture.shape) / size).astype(int), 3)
+        drawing = sketch(picture, affine.scaling(size, dimension), shape)
+        margin = np.minimum(shape // 3, CELLS[dimension] // 3)  # the object's centre is not at the film's edge
+        padded = np.pad(drawing, [(0, 0)] + [(radius, radius)] * dimension)
+        windows = sliding_window_view(padded, (len(drawing), *(2 * radius + 1,) * dimension))[0]
+        windows = windows[tuple(slice(m, n - m) for m, n in zip(margin, shape))]
+        flat = windows.reshape(-1, self.rows.shape[1])
+        # Half of the norm is the whole picture's: a pose should also account for what is in the picture.
+        power = np.sqrt(np.einsum("ij,ij->i", flat, flat) * (drawing**2).sum())
+        scores = self.rows @ flat.T / np.sqrt(power + 1e-9)
+        best = scores.argmax(1)
+        return scores.max(1), size * (np.array(np.unravel_index(best, windows.shape[:dimension])).T + margin)
+
+
+def alike(turns: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """``(turns, others)``: whether two orthogonal maps are within 35 degrees, and of one handedness."""
+    return np.einsum("iab,jab->ij", turns, others) > turns.shape[-1] - 2 * (1 - np.cos(np.radians(35)))
+
+
+def usual_turns(found: Sequence[Poses]) -> np.ndarray:
+    """A factor for each turn's score: a turn that is rare in the set needs clearly better evidence."""
+    tried = affine.turn_of(found[0].matrices)
+    common = alike(tried, tried[[poses.scores.argmax() for poses in found]]).mean(1)
+    return USUAL_ODDS ** (common / common.max() - 1)
+
+
+def view_posed(picture: Picture, pose: np.ndarray, frame: Sequence[int], step: float) -> tuple[np.ndarray, np.ndarray]:
+    """Values and inside mask at every `step`-th index of a frame that `pose` maps to the picture."""
+    return picture.view_affine(pose @ affine.scaling(step, len(frame)), reduced_shape(frame, step))
+
+
+def shading_of(picture: Picture, pose: np.ndarray, frame: Sequence[int]) -> np.ndarray:
+    """A unit vector of the broad light and dark of a posed picture, coarse enough to need no closer fit."""
+    row = describe(*view_posed(picture, pose, frame, side_of(frame) / (1.5 * CELLS[len(frame)]))).ravel()
+    return row / (np.linalg.norm(row) + 1e-9)
+
+
+@dataclass(frozen=True)
+class PoseModel:
+    """Finds an atlas's object in any picture.
+
+    Attributes
+    ----------
+    drawing : the mean sketch, whose cells are `cell` frame pixels apart from index 0.
+    fill : the share of a picture's side that the frame usually takes.
+    shading : the mean of `shading_of`, which tells the polarity.
+    turns, odds : the orthogonal maps to try, and a factor for the score of each.
+    """
+
+    drawing: np.ndarray
+    cell: float
+    fill: float
+    shading: np.ndarray
+    turns: np.ndarray
+    odds: np.ndarray
+
+    @classmethod
+    def learn(cls, pictures: Sequence[Picture], poses: np.ndarray, frame: Sequence[int], mirror: bool) -> "PoseModel":
+        """From pictures whose `poses`, from the frame to each, are known."""
+        dimension = len(frame)
+        cell, tried = side_of(frame) / CELLS[dimension], turns(dimension, mirror)
+        cells, to_frame = reduced_shape(frame, cell), affine.scaling(cell, dimension)
+        drawing = np.mean([sketch(picture, pose @ to_frame, cells) for picture, pose in zip(pictures, poses)], 0)
+        fill = np.median([affine.scale_of(m) * side_of(frame) / side_of(p.shape) for p, m in zip(pictures, poses)])
+        common = alike(tried, affine.turn_of(poses)).mean(1)
+        shading = np.mean([shading_of(picture, pose, frame) for picture, pose in zip(pictures, poses)], 0)
+        return cls(drawing, cell, float(fill), shading, tried, USUAL_ODDS ** (common / max(common.max(), 1e-9) - 1))
+
+    @cached_property
+    def _finder(self) -> Finder:
+        return Finder([self.drawing], self.turns, self.fill)
+
+    def __call__(self, picture: Picture, count: int) -> np.ndarray:
+        """Up to `count` clearly different poses from the frame to `picture`, the likeliest first."""
+        found, near = self._finder(picture)[0], alike(self.turns, self.turns)
+        best: list[int] = []
+        for turn in np.argsort(-found.scores * self.odds):
+            if len(best) < count and not near[turn, best].any():
+                best.append(turn)
+        return found.matrices[best] @ affine.scaling(1 / self.cell, len(picture.shape))

@@ -1,0 +1,47 @@
+"""A thumbnail of edge directions. It ignores polarity and exposure, and can be turned without the image."""
+
+import itertools
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+
+from itk_pgreg.core import affine
+from itk_pgreg.core.features import normalise
+from itk_pgreg.core.filters import gradient, smooth
+from itk_pgreg.core.picture import Picture
+from itk_pgreg.core.sampling import sample
+
+FINE = 3
+"""Edges are measured on a grid this much finer than the sketch's cells."""
+FLOOR, LOCAL, POOL = 0.5, 2.0, 1.6
+
+
+@cache
+def _basis(dimension: int) -> np.ndarray:
+    """An orthonormal basis ``(k, D, D)`` of the symmetric matrices with no trace."""
+    eye = np.eye(dimension)
+    pairs = [np.outer(a, b) + np.outer(b, a) for a, b in itertools.combinations(eye, 2)]
+    diagonals = [np.diag(np.r_[np.ones(k), -k, np.zeros(dimension - k - 1)]) for k in range(1, dimension)]
+    return np.array([m / np.linalg.norm(m) for m in pairs + diagonals], np.float32)
+
+
+def sketch(picture: Picture, to_picture: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+    """The structure tensor, less its trace, on a grid that `to_picture` places: ``(k, *shape)``."""
+    dimension = len(shape)
+    values, inside = picture.view_affine(to_picture @ affine.scaling(1 / FINE, dimension), [FINE * n for n in shape])
+    slopes = gradient(values)
+    normalise(slopes.reshape(-1, *inside.shape), inside, LOCAL, FLOOR)
+    tensor = np.einsum("ac...,bc...->ab...", slopes, slopes).reshape(dimension**2, -1)
+    return smooth((_basis(dimension).reshape(-1, dimension**2) @ tensor).reshape(-1, *inside.shape), POOL, step=FINE)
+
+
+def turned(drawing: np.ndarray, turn: np.ndarray, radius: int) -> np.ndarray:
+    """A sketch as it looks after `turn` about its centre, in a window of ``2 * radius + 1`` cells a side."""
+    dimension, basis = len(turn), _basis(len(turn))
+    centre = (np.array(drawing.shape[1:]) - 1) / 2 + 1
+    to_drawing = affine.matrix(turn.T, centre - turn.T @ np.full(dimension, radius))
+    framed = np.pad(drawing, [(0, 0)] + [(1, 1)] * dimension)
+    moved = sample(framed, affine.grid_field(to_drawing, (2 * radius + 1,) * dimension))
+    mixing = np.einsum("kab,lab->kl", basis, turn @ basis @ turn.T).astype(np.float32)
+    return np.tensordot(mixing, moved, 1)

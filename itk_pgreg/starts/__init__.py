@@ -1,0 +1,1 @@
+"""From parts, an affine search or landmarks to a first set of warps."""

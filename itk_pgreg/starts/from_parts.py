@@ -1,0 +1,133 @@
+"""The unsupervised start: parts from a reference, a selector, and one or more models."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from itk_pgreg.core import affine
+from itk_pgreg.core.errors import InputError
+from itk_pgreg.core.features import describe
+from itk_pgreg.core.picture import Picture
+from itk_pgreg.core.records import Candidates, Matches
+from itk_pgreg.core.sampling import sample
+from itk_pgreg.core.settings import Settings
+from itk_pgreg.core.workers import Workers
+from itk_pgreg.parts.learning import agreed_region, find_patches, grid_sites
+from itk_pgreg.parts.patch import PatchParts
+from itk_pgreg.parts.search import Canvas
+from itk_pgreg.pose.group import PosedSet
+from itk_pgreg.pose.search import view_posed
+from itk_pgreg.selection import genetic, voting
+from itk_pgreg.selection.greedy import select_greedy
+from itk_pgreg.selection.multimodel import best_patterns
+from itk_pgreg.selection.utility import JUDGES, Utility
+from itk_pgreg.starts.spline import Start, carried
+from itk_pgreg.transforms.warp import Warp
+
+STEP = {2: 3.0, 3: 2.0}
+"""Frame pixels in a pixel of the views that are searched."""
+PARTS = 220
+MODELS_PER_REFERENCE = 4
+
+
+class PartSearch:
+    """The views of a posed set, and the candidates of parts in them."""
+
+    def __init__(self, posed: PosedSet, mask: Picture | None, rng: np.random.Generator, workers: Workers) -> None:
+        self.posed, self.mask, self.rng, self.workers = posed, mask, rng, workers
+        self.step, self.numbers = STEP[len(posed.frame)], range(len(posed.pictures))
+
+    @cached_property
+    def images(self) -> list[np.ndarray]:
+        return self.workers.map(lambda k: describe(*self.posed.view(k, self.step), slopes=True), self.numbers)
+
+    @cached_property
+    def region(self) -> np.ndarray:
+        """Where parts may lie, at every pixel of the frame: the user's mask, or where typical images agree."""
+        posed, coarse = self.posed, affine.side_of(self.posed.frame) / 48
+        if self.mask:
+            return view_posed(self.mask, posed.poses[posed.typical[0]], posed.frame, 1)[0][0] > 0.5
+        typical = posed.typical[: max(2, min(24, len(posed.typical) // 2))]
+        region = agreed_region(np.mean([describe(*posed.view(k, coarse)) for k in typical], 0), 2.0)
+        return sample(region[None], affine.grid_field(affine.scaling(1 / coarse, region.ndim), posed.frame))[0] > 0.5
+
+    @cached_property
+    def _keypoints(self) -> list[list]:
+        from itk_pgreg.parts import sift
+
+        def of(image: int) -> list:
+            return [sift.keypoints(*self.posed.view(image, step)) for step in sift.STEPS]
+
+        return list(map(list, zip(*self.workers.map(of, self.numbers))))
+
+    def utility(self, sites: np.ndarray) -> Utility:
+        step = 2 * self.step
+        return Utility([describe(*self.posed.view(k, step)) for k in self.numbers[:JUDGES]], sites, step)
+
+    def patches(self, parts: PatchParts) -> Candidates:
+        """The candidates of patch parts whose sites are in pixels of `images`."""
+        subsets = voting.random_subsets(len(parts.sites), voting.QUICK_VOTES, self.rng)
+
+        def choose(found: Candidates) -> np.ndarray:
+            return voting.vote(found, subsets, voting.ALPHAS[0], self.workers)[0]
+
+        return find_patches(parts, self.images, choose, self.workers).scaled(self.step)
+
+    def candidates(self, kind: str, reference: int) -> Candidates:
+        if kind == "sift":
+            from itk_pgreg.parts import sift
+
+            found = sift.find_sift(self._keypoints, reference, self.region, PARTS, self.workers)
+            _check_enough(found.sites)
+            return found
+        sites, radii = grid_sites(self.region[(slice(None, None, int(self.step)),) * self.region.ndim], PARTS)
+        _check_enough(sites)
+        return self.patches(PatchParts.learn(sites, radii, Canvas(self.images[reference]).patches(sites)[None]))
+
+
+def _check_enough(sites: np.ndarray) -> None:
+    if len(sites) < 4:
+        raise InputError("the images, or the region of the mask, hold too little structure to place parts on")
+
+
+def _models(search: PartSearch, reference: int, count: int, settings: Settings) -> list[Matches]:
+    """`count` models from one reference: the selector's own, then the best genetic ones that differ."""
+    rng, workers, candidates = search.rng, search.workers, search.candidates(settings.parts, reference)
+    utility = search.utility(candidates.sites)
+    alpha, models = voting.geometry_weight(candidates, utility, rng, workers), []
+    if settings.select == "voting":
+        subsets = voting.random_subsets(len(candidates.sites), settings.votes, rng)
+        voted = voting.voted_matches(candidates, subsets, alpha, workers)
+        selected = select_greedy(voted, utility, workers, settings.part_count)
+        if settings.part_count:  # otherwise the spline takes every voted match, which measures better
+            voted = replace(voted, confidence=voted.confidence * np.isin(voted.selected, selected))
+        models.append(replace(voted, selected=selected))
+    if len(models) < count:
+        subsets = genetic.evolve(candidates, alpha, utility, settings.part_count, rng, workers)
+        best = genetic.differing(subsets, count - len(models))
+        models += [genetic.model_matches(subset, candidates, alpha, workers) for subset in best]
+    return models
+
+
+def start_from_parts(search: PartSearch, settings: Settings) -> Start:
+    posed, workers = search.posed, search.workers
+    references = posed.typical[: -(-settings.models // MODELS_PER_REFERENCE)]
+    counts = map(len, np.array_split(range(settings.models), len(references)))
+    models = [model for row in zip(references, counts) for model in _models(search, *row, settings)]
+    first, *others = (Start.from_matches(model, posed.poses, posed.frame, workers) for model in models)
+    if not others:
+        return first
+    patterns = [first.warps, *(_in_frame_of(first.warps, other.warps) for other in others)]
+    best = best_patterns(posed.pictures, patterns, posed.frame, workers)
+    warps = [patterns[model][k] for k, model in enumerate(best)]
+    points = np.array([row if model == 0 else w(first.sites) for row, model, w in zip(first.points, best, warps)])
+    return replace(first, warps=warps, points=points)
+
+
+def _in_frame_of(first: Sequence[Warp], warps: Sequence[Warp]) -> list[Warp]:
+    """Another model's warps at the first model's nodes: the common dense points of the thesis's 5.1.1."""
+    nodes = first[0].nodes()
+    places = carried(affine.as_points(nodes), first, warps)
+    return [Warp.from_positions(w(places).T.reshape(nodes.shape), w.spacing, w.affine).unfolded() for w in warps]

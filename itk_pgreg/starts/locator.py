@@ -1,0 +1,153 @@
+"""Parts and geometry relearnt from an atlas, which find its object in any posed image."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from itk_pgreg.core.features import describe
+from itk_pgreg.core.filters import reduced_shape
+from itk_pgreg.core.picture import Picture
+from itk_pgreg.core.records import MISSING
+from itk_pgreg.core.sampling import sample
+from itk_pgreg.core.workers import Workers
+from itk_pgreg.geometry.consensus import Consensus
+from itk_pgreg.geometry.graph import Graphs
+from itk_pgreg.geometry.matching import match
+from itk_pgreg.groupwise.driver import Survey, shape_modes
+from itk_pgreg.parts.learning import agreed_region, grid_sites
+from itk_pgreg.parts.patch import RADIUS, PatchParts
+from itk_pgreg.parts.search import Canvas, PartFinder
+from itk_pgreg.pose.search import view_posed
+from itk_pgreg.selection.voting import ALPHAS, QUICK_VOTES, random_subsets, tally
+from itk_pgreg.starts.spline import SplineStart, start_spacing
+from itk_pgreg.transforms.warp import Warp, pose_modes
+
+STEP = 2
+"""Finer than the first search: at this scale an outline and the structure inside it no longer look alike."""
+PARTS = 260
+TRUSTED = 0.8
+"""The share of the set, by agreement, to learn from."""
+EXAMPLES = 48
+MODES = 16
+TRIES = 8
+"""How many of the best graphs each start a hypothesis, beside the votes and the mean shape."""
+NOISE = 1.5
+"""The least spread of a part about its predicted place, in pixels of the view."""
+
+
+@dataclass(frozen=True)
+class Located:
+    """One image's start.
+
+    Attributes
+    ----------
+    warp : the shape model's prediction, and a spline through what that leaves.
+    points, confidence : each part's match in the posed frame ``(parts, D)``, and the chance that it is one.
+    """
+
+    warp: Warp
+    points: np.ndarray
+    confidence: np.ndarray
+
+
+@dataclass(frozen=True)
+class Locator:
+    """Patch parts, the graphs that vote on them, and the shape model that has the last word.
+
+    Attributes
+    ----------
+    modes : ``(k, D, *grid)`` displacements, one deviation long.
+    noise : ``(parts,)``, how far each part strays from the shape model, in pixels of the view.
+    """
+
+    frame: tuple[int, ...]
+    parts: PatchParts
+    graphs: Graphs
+    modes: np.ndarray
+    noise: np.ndarray
+
+    @classmethod
+    def learn(cls, seen: Survey, kept: np.ndarray, rng: np.random.Generator, workers: Workers) -> "Locator":
+        """Learn from the images that agree best. The first parts lie at the frame points `kept`."""
+        group, template, frame = seen.group, seen.target.template, seen.group.frame
+        dimension, spacing, shape = len(frame), start_spacing(frame), reduced_shape(frame, STEP)
+        best = np.argsort(-seen.agreements)[: max(2, round(TRUSTED * np.count_nonzero(group.shares)))]
+        mean = sample(template.mean, np.indices(shape) * (STEP / template.level.step))
+        sites, radii = grid_sites(agreed_region(mean, RADIUS[dimension] / 4), PARTS)
+        sites, radii = np.r_[np.rint(kept / STEP), sites], np.r_[np.full(len(kept), RADIUS[dimension]), radii]
+
+        def patches(k: int) -> np.ndarray:
+            return Canvas(describe(*group.warps[k].view(group.pictures[k], shape, STEP), slopes=True)).patches(sites)
+
+        parts = PatchParts.learn(sites, radii, np.array(workers.map(patches, np.sort(best)[:EXAMPLES])))
+        warps = [group.warps[k].regrid(frame, spacing) for k in best]
+        structure = sample(template.structure[None], warps[0].nodes() / template.level.spacing)[0]
+        modes = shape_modes(warps, np.ones(len(best)), structure, min(MODES, len(best) // 2))
+        moves = _at_sites(np.array([warp.displacement for warp in warps]), sites, spacing)
+        graphs = Graphs.link(random_subsets(len(sites), QUICK_VOTES, rng), sites, NOISE)
+        graphs = graphs.re_estimated((sites + moves)[:, graphs.parts], np.ones((len(best), len(graphs.parts))), NOISE)
+        basis, flat = _at_sites(modes, sites, spacing).reshape(len(modes), sites.size), moves.reshape(len(moves), -1)
+        left = (flat - flat @ np.linalg.pinv(basis) @ basis).reshape(moves.shape)
+        # The set's own scatter understates that of new images, the more so the smaller it is.
+        noise = np.sqrt((2 + 20 / len(best)) * (left**2).mean((0, 2)) + NOISE**2)
+        return cls(frame, parts, graphs, np.float32(1.3) * modes, noise)
+
+    @property
+    def sites(self) -> np.ndarray:
+        """The parts' places in the frame."""
+        return self.parts.sites * STEP
+
+    @cached_property
+    def anchors(self) -> np.ndarray:
+        """The sites, each once."""
+        return np.unique(self.sites, axis=0)
+
+    @cached_property
+    def spline(self) -> SplineStart:
+        return SplineStart(self.sites, self.frame)
+
+    @cached_property
+    def _finder(self) -> PartFinder:
+        return PartFinder(self.parts, reduced_shape(self.frame, STEP))
+
+    @cached_property
+    def _basis(self) -> np.ndarray:
+        """What the pose search may have got wrong, and the shape modes."""
+        return np.concatenate([pose_modes(self.spline.nodes), self.modes])
+
+    @cached_property
+    def _consensus(self) -> Consensus:
+        return Consensus(self.parts.sites, _at_sites(self._basis, self.parts.sites, self.spline.spacing), self.noise)
+
+    def __call__(self, picture: Picture, pose: np.ndarray) -> Located:
+        points, costs, _ = self._finder(describe(*view_posed(picture, pose, self.frame, STEP), slopes=True))
+        costs[:, :MISSING] -= np.median(costs[:, 0])  # an unusual exposure raises every cost alike
+        model = self._consensus
+        scores, odds, places, found = model.settle(points, costs, self._hypotheses(points, costs))
+        best = odds.argmax()
+        rest = STEP * (places[best] - model.predict(scores[best]) + model.sites)
+        displacement = self.spline.displacement(self.spline.fit(rest, found[best]))
+        displacement += np.tensordot(scores[best].astype(np.float32), self._basis, 1)
+        return Located(Warp(pose, displacement, self.spline.spacing).unfolded(), STEP * places[best], found[best])
+
+    def _hypotheses(self, points: np.ndarray, costs: np.ndarray) -> np.ndarray:
+        """Shape scores from the votes, from nothing, and from each of the best graphs."""
+        graphs = self.graphs
+        choices, totals = match(graphs, points, costs, ALPHAS[0])
+        winners, shares = tally(graphs, choices)
+        picks, weights = np.tile(winners, (TRIES + 2, 1)), np.zeros((TRIES + 2, len(points)))
+        weights[0] = shares**2
+        for row, graph in enumerate(np.argsort(totals / np.diff(graphs.starts))[:TRIES], 2):
+            nodes = slice(*graphs.starts[graph : graph + 2])
+            picks[row, graphs.parts[nodes]], weights[row, graphs.parts[nodes]] = (
+                choices[nodes],
+                choices[nodes] != MISSING,
+            )
+        return self._consensus.fit(points[np.arange(len(points)), picks], weights / (3 * self.noise) ** 2)
+
+
+def _at_sites(fields: np.ndarray, sites: np.ndarray, spacing: float) -> np.ndarray:
+    """Displacement fields ``(n, D, *grid)`` at the parts, ``(n, parts, D)``, in pixels of the view."""
+    values = sample(fields.reshape(-1, *fields.shape[2:]), sites.T * (STEP / spacing))
+    return values.reshape(len(fields), *sites.shape[::-1]).transpose(0, 2, 1) / STEP

@@ -1,0 +1,92 @@
+"""The thin-plate start (thesis, 3.4): sparse matches become a dense warp."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from itk_pgreg.core import affine
+from itk_pgreg.core.records import Matches
+from itk_pgreg.core.workers import Workers
+from itk_pgreg.transforms import tps
+from itk_pgreg.transforms.warp import Warp, grid_shape, node_field
+
+SLACK = 0.002
+"""The smoothing of a fully confident match."""
+OUTLIER = 0.012
+"""A match this far from a stiffer spline has half its weight."""
+
+
+def start_spacing(frame: Sequence[int]) -> float:
+    """The node spacing of a start, in frame pixels."""
+    return 16.0 if len(frame) == 2 else 8.0
+
+
+class SplineStart:
+    """Fits smoothing splines from fixed `sites` ``(m, D)`` of a frame. Lengths are scaled to the frame's side."""
+
+    def __init__(self, sites: np.ndarray, frame: Sequence[int]) -> None:
+        spacing = start_spacing(frame)
+        self.sites, self.spacing, self.side = sites, spacing, affine.side_of(frame)
+        self.nodes = node_field(grid_shape(frame, spacing), spacing)
+        self.centres = sites / self.side
+        self.at_sites = tps.design_matrix(self.centres, self.centres)
+        self.at_nodes = tps.design_matrix(affine.as_points(self.nodes) / self.side, self.centres)
+
+    def fit(self, points: np.ndarray, confidence: np.ndarray) -> np.ndarray:
+        """Coefficients of a spline near `points` ``(m, D)``, on which a match that its neighbours deny has no hold."""
+        moves, weights = (points - self.sites) / self.side, confidence**4 + 1e-6
+        trust = np.ones(len(points))
+        for slack in (8 * SLACK, 3 * SLACK):
+            misses = self.at_sites @ tps.coefficients(self.centres, moves, slack / (weights * trust)) - moves
+            trust = 1 / (1 + (misses**2).sum(1) / OUTLIER**2)
+        return tps.coefficients(self.centres, moves, SLACK / (weights * trust))
+
+    def displacement(self, fitted: np.ndarray) -> np.ndarray:
+        """A spline's displacement at the nodes, ``(D, *grid)``."""
+        return np.ascontiguousarray((self.side * self.at_nodes @ fitted).T.reshape(self.nodes.shape), np.float32)
+
+    def warp(self, points: np.ndarray, confidence: np.ndarray, pose: np.ndarray) -> Warp:
+        """The start of an image that has this `pose` and these matches."""
+        return Warp(pose, self.displacement(self.fit(points, confidence)), self.spacing).unfolded()
+
+
+@dataclass(frozen=True)
+class Start:
+    """What every kind of start hands to the dense stage: a warp for each image, and the matches behind it.
+
+    Attributes
+    ----------
+    anchors : ``(n, D)`` frame points. The spline through their warped places is the start's ITK form.
+    sites, radii : the parts of the selected model in the frame, ``(m, D)`` and ``(m,)``.
+    points, confidence : their matches in each picture, ``(images, m, D)`` and ``(images, m)``.
+    """
+
+    warps: Sequence[Warp]
+    anchors: np.ndarray
+    sites: np.ndarray
+    radii: np.ndarray
+    points: np.ndarray
+    confidence: np.ndarray
+
+    @classmethod
+    def from_matches(cls, matches: Matches, poses: np.ndarray, frame: Sequence[int], workers: Workers) -> "Start":
+        used = np.flatnonzero(matches.confidence.max(0) > 0)
+        spline, chosen = SplineStart(matches.sites[used], frame), matches.selected
+        warps = workers.map(spline.warp, matches.points[:, used], matches.confidence[:, used], poses)
+        points = np.array([affine.apply(pose, row[chosen]) for pose, row in zip(poses, matches.points)])
+        return cls(
+            warps,
+            np.unique(spline.sites, axis=0),
+            matches.sites[chosen],
+            matches.radii[chosen],
+            points,
+            matches.confidence[:, chosen],
+        )
+
+
+def carried(points: np.ndarray, old: Sequence[Warp], new: Sequence[Warp]) -> np.ndarray:
+    """Frame points after the frame has moved: where most images, warped the `new` way, put them."""
+    if not len(points):
+        return points
+    return np.median([after.inverse(before(points)) for before, after in zip(old[:40], new)], 0)
