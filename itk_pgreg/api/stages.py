@@ -8,9 +8,10 @@ import numpy as np
 from itk_pgreg.core.picture import Picture
 from itk_pgreg.core.settings import Settings
 from itk_pgreg.core.workers import Workers
-from itk_pgreg.groupwise.driver import Group, refine, survey, usual_agreement
+from itk_pgreg.groupwise.driver import Group, Survey, refine, shares_of, survey, usual_agreement
 from itk_pgreg.groupwise.levels import SCHEDULES, Level
 from itk_pgreg.labelling.model import Fit, Model, Sparse, enough_agreement, sparse_of
+from itk_pgreg.labelling.rivals import Attempt
 from itk_pgreg.labelling.summary import Means, contest_of, summarise
 from itk_pgreg.pose.group import PosedSet, pose_set
 from itk_pgreg.starts.from_affine import start_from_affine
@@ -19,8 +20,8 @@ from itk_pgreg.starts.from_parts import PartSearch, start_from_parts
 from itk_pgreg.starts.spline import Start, carried
 from itk_pgreg.transforms.tps import Spline
 
-KEEP = 0.02
-"""The first start stays only if it agrees this much better than the relearnt one, having had a longer fit."""
+FIRST_SET = 40
+"""When parts are relearnt, the first atlas needs only this many images."""
 
 
 @dataclass(frozen=True)
@@ -61,26 +62,40 @@ def learn(
         posed = pose_set(pictures, workers, guidance.reference, settings.mirror)
         if guidance.marks is not None:
             posed = posed_by_marks(posed, guidance.marks, settings.mirror)
-    with workers.stage("start", (4 * count + 300) * settings.models):
-        start = _start(posed, settings, guidance, rng, workers)
-    reference, schedule = int(posed.typical[0]), SCHEDULES[len(posed.frame)]
-    region = (guidance.mask, reference) if guidance.mask else None
-    group = Group(posed.pictures, start.warps, posed.frame, np.ones(count), region)
-    if after_round:
-        after_round(group)
+    schedule, reference = SCHEDULES[len(posed.frame)], int(posed.typical[0])
+    marked = marked_images(guidance.marks) if guidance.marks is not None else np.zeros(count, bool)
+    relearn = settings.relearn and settings.start != "affine" and not marked.all()
+    first = np.arange(count)
+    if relearn:  # at random among the better posed, beside the reference and any marked ones
+        better = np.sort(posed.typical[: max(FIRST_SET, round(0.9 * count))])
+        first = np.union1d(better[:FIRST_SET], [reference, *np.flatnonzero(marked)])
 
     def dense(stage: str, group: Group, levels: Sequence[Level]) -> Group:
-        with workers.stage(stage, 5 * count * sum(level.rounds for level in levels)):
-            return refine(group, levels, workers, after_round)
+        with workers.stage(stage, 5 * len(group.warps) * sum(level.rounds for level in levels)):
+            return refine(group, levels, workers, after_round if len(group.warps) == count else None)
 
+    with workers.stage("start", (4 * len(first) + 300) * settings.models):
+        few, marks = posed.subset(first), None if guidance.marks is None else guidance.marks[first]
+        start = _start(few, settings, replace(guidance, marks=marks), rng, workers)
+    region = (guidance.mask, int(few.typical[0])) if guidance.mask else None
+    group = Group(few.pictures, start.warps, posed.frame, np.ones(len(first)), region)
+    if after_round and not relearn:
+        after_round(group)
     group = dense("first fit", group, schedule.capture * (settings.start == "affine") + schedule.first)
-    marked = marked_images(guidance.marks) if guidance.marks is not None else np.zeros(count, bool)
     anchors, sites = (carried(points, start.warps, group.warps) for points in (start.anchors, start.sites))
     splines = (Spline(anchors, warp(start.anchors)) for warp in start.warps)
     starts = [Sparse(*row) for row in zip(splines, start.points, start.confidence)]
-    if settings.relearn and settings.start != "affine" and not marked.all():
-        with workers.stage("relearn", 4 * count + 48):
-            group, starts = _relearn(group, starts, sites, marked, settings.mirror, rng, workers)
+    if relearn:
+        with workers.stage("relearn", 2 * count + 3 * len(first)):
+            seen = survey(group, schedule.first[-1], workers)
+            attempts, anchors = _search_again(seen, first, posed, sites, settings.mirror, rng, workers)
+            placed = {k: (group.pictures[i], group.warps[i], starts[i]) for i, k in enumerate(first) if marked[k]}
+            found = ((a.picture, a.warp, sparse_of(a, anchors, len(sites))) for a in attempts)
+            pictures, warps, starts = map(list, zip(*(placed.get(k, row) for k, row in enumerate(found))))
+            shares = shares_of(np.array([attempt.agreement for attempt in attempts]))
+            group = Group(pictures, warps, posed.frame, shares, region and (region[0], reference))
+        if after_round:
+            after_round(group)
     before = group.warps
     group = dense("final fit", group, schedule.final)
     with workers.stage("model", 12 * count):
@@ -102,25 +117,22 @@ def _start(
     return start_from_parts(search, settings)
 
 
-def _relearn(
-    group: Group,
-    starts: Sequence[Sparse],
+def _search_again(
+    seen: Survey,
+    first: np.ndarray,
+    posed: PosedSet,
     sites: np.ndarray,
-    marked: np.ndarray,
     mirror: bool,
     rng: np.random.Generator,
     workers: Workers,
-) -> tuple[Group, list[Sparse]]:
-    """Search every unmarked image again with parts from the first atlas, and the poor ones in other poses too."""
-    seen = survey(group, SCHEDULES[len(group.frame)].first[-1], workers)
-    contest, group, free = contest_of(seen, sites, mirror, rng, workers), seen.group, np.flatnonzero(~marked)
-    own = seen.parts_of_mean
-    attempts = workers.map(lambda k: contest.attempt(group.pictures[k], group.warps[k].affine, own[k]), free)
+) -> tuple[list[Attempt], np.ndarray]:
+    """Search every image with parts from the atlas of the `first` ones, and the poor fits in other poses too."""
+    contest, own = contest_of(seen, sites, mirror, rng, workers), np.zeros(len(posed.poses))
+    own[first] = seen.parts_of_mean
+    # The frame has moved from the reference's shape to the mean one, and the poses move with it.
+    drift = np.median([np.linalg.inv(posed.poses[k]) @ warp.affine for k, warp in zip(first, seen.group.warps)], 0)
+    poses = posed.poses @ drift
+    poses[first] = [warp.affine for warp in seen.group.warps]
+    attempts = workers.map(contest.attempt, posed.pictures, poses, own)
     enough = enough_agreement(*usual_agreement(np.array([attempt.agreement for attempt in attempts])))
-    attempts = workers.map(lambda attempt, k: contest.improved(attempt, enough, own[k]), attempts, free)
-    pictures, warps, starts, anchors = list(group.pictures), list(group.warps), list(starts), contest.locator.anchors
-    for k, attempt in zip(free, attempts):
-        if attempt.agreement + KEEP > seen.agreements[k]:
-            pictures[k], warps[k] = attempt.picture, attempt.warp
-        starts[k] = sparse_of(attempt, anchors, len(sites))
-    return replace(group, pictures=pictures, warps=warps), starts
+    return workers.map(contest.improved, attempts, [enough] * len(own), own), contest.locator.anchors

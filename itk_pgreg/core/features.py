@@ -8,6 +8,8 @@ from itk_pgreg.core.jit import kernel
 # In pixels of the view. Wider bands let an object's outline outweigh its inner structure.
 INNER, OUTER, ENERGY = 0.7, 1.35, 1.8
 FLOOR = 0.3
+PATCH_WIDTH = 1.2
+"""Patches are sampled at every second pixel, so their band is wider, or it would alias."""
 
 
 @kernel
@@ -43,13 +45,18 @@ def normalise(channels: np.ndarray, inside: np.ndarray, sigma: float, floor: flo
     return channels
 
 
-def describe(values: np.ndarray, inside: np.ndarray, *, slopes: bool = False) -> np.ndarray:
-    """A view band-passed and divided by its local energy, and zero outside the image.
+def describe(values: np.ndarray, inside: np.ndarray) -> np.ndarray:
+    """A view band-passed and divided by its local energy, and zero outside the image."""
+    return normalise(_band(values, 1.0), inside, ENERGY, FLOOR)
 
-    With `slopes`, the grey band's derivatives are further channels, which make a patch more distinctive.
-    """
-    fine = smooth(values, INNER)
-    band = fine - smooth(fine, OUTER)
-    if slopes:
-        band = np.concatenate([band, 2 * gradient(band[:1])[:, 0]])
-    return normalise(band, inside, ENERGY, FLOOR)
+
+def describe_for_patches(values: np.ndarray, inside: np.ndarray) -> np.ndarray:
+    """Like `describe`, with the grey band's slopes as further channels, which make a patch more distinctive."""
+    band = _band(values, PATCH_WIDTH)
+    slopes = np.float32(2 * PATCH_WIDTH) * gradient(band[:1])[:, 0]
+    return normalise(np.concatenate([band, slopes]), inside, PATCH_WIDTH * ENERGY, FLOOR)
+
+
+def _band(values: np.ndarray, width: float) -> np.ndarray:
+    fine = smooth(values, width * INNER)
+    return fine - smooth(fine, width * OUTER)

@@ -26,20 +26,26 @@ def _convolve_across(source: np.ndarray, weights: np.ndarray, step: int, result:
 
 
 @kernel
-def _convolve_along(source: np.ndarray, weights: np.ndarray, padded: np.ndarray, result: np.ndarray) -> None:
-    """Along the rows of ``(rows, n)``."""
-    n, radius = source.shape[1], len(weights) - 1
-    for row in range(source.shape[0]):
-        for i in range(radius):
-            padded[i], padded[radius + n + i] = source[row, 0], source[row, n - 1]
-        weight = weights[0]
-        for i in range(n):
-            padded[uintp(radius + i)] = source[row, i]
-            result[row, i] = weight * source[row, i]
+def _convolve_along(source: np.ndarray, n: int, weights: np.ndarray, result: np.ndarray) -> None:
+    """Along rows of `n`, laid end to end: as one long row, which vectorises well, and then their ends again."""
+    radius = len(weights) - 1
+    for start in range(radius, len(source) - radius, 2048):
+        count, weight = min(2048, len(source) - radius - start), weights[0]
+        for i in range(count):
+            result[uintp(start + i)] = weight * source[uintp(start + i)]
         for tap in range(1, radius + 1):
             weight = weights[tap]
-            for i in range(n):
-                result[row, i] += weight * (padded[uintp(radius + i - tap)] + padded[uintp(radius + i + tap)])
+            for i in range(count):
+                result[uintp(start + i)] += weight * (source[uintp(start + i - tap)] + source[uintp(start + i + tap)])
+    for row in range(0, len(source), n):
+        for k in range(min(2 * radius, n)):
+            i = k if k < radius or n < 2 * radius else n - 2 * radius + k
+            total = weights[0] * source[uintp(row + i)]
+            for tap in range(1, radius + 1):
+                total += weights[tap] * (
+                    source[uintp(row + max(i - tap, 0))] + source[uintp(row + min(i + tap, n - 1))]
+                )
+            result[uintp(row + i)] = total
 
 
 @kernel
@@ -67,10 +73,9 @@ def smooth(image: np.ndarray, sigma: float, *, step: int = 1) -> np.ndarray:
         result = np.empty((math.prod(before), -(-n // step), math.prod(after)), np.float32)
         _convolve_across(image.reshape(len(result), n, -1), weights, step, result)
         image = result.reshape(*before, -1, *after)
-    rows = image.reshape(-1, image.shape[-1])
-    result = np.empty_like(rows)
-    _convolve_along(rows, weights, np.empty(rows.shape[1] + 2 * len(weights), np.float32), result)
-    return np.ascontiguousarray(result.reshape(image.shape)[..., ::step])
+    result = np.empty_like(image)
+    _convolve_along(image.ravel(), image.shape[-1], weights, result.ravel())
+    return np.ascontiguousarray(result[..., ::step])
 
 
 def gradient(image: np.ndarray) -> np.ndarray:

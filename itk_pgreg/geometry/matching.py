@@ -1,8 +1,12 @@
 """The exact minimum of equation 3.1, by dynamic programming in ``O(m K**3)``."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
 
 from itk_pgreg.core.jit import kernel
 from itk_pgreg.core.records import CANDIDATES, MISSING, Candidates
@@ -11,6 +15,43 @@ from itk_pgreg.geometry.graph import Graphs
 PAIRS = CANDIDATES * CANDIDATES
 LOOSE_ARC = 4.0
 """The cost of an arc to a missing part: about that of an arc two deviations off."""
+
+
+def _row_operation(combine: Callable) -> Callable:
+    """A kernel's ``target[row] = combine(target[row], number, source[other])``, on whole rows of a table.
+
+    LLVM unrolls a loop as short as `CANDIDATES` instead of vectorising it, so the vectors are spelt out.
+    """
+
+    def signature(_: Any, target: Any, row: Any, number: Any, source: Any, other: Any) -> tuple:
+        def build(context: Any, builder: ir.IRBuilder, _: Any, values: tuple) -> None:
+            vector = ir.VectorType(ir.FloatType(), CANDIDATES)
+            starts = (
+                context.make_array(kind)(context, builder, values[k]).data for kind, k in ((target, 0), (source, 3))
+            )
+            into, of = (
+                builder.gep(builder.bitcast(p, vector.as_pointer()), [values[k]]) for p, k in zip(starts, (1, 4))
+            )
+            first = builder.insert_element(vector(None), values[2], ir.IntType(32)(0))
+            spread = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), CANDIDATES)(None))
+            result = combine(builder, builder.load(into, align=4), spread, builder.load(of, align=4))
+            builder.store(result, into, align=4)
+
+        return types.void(target, types.intp, types.float32, source, types.intp), build
+
+    return intrinsic(signature)
+
+
+@_row_operation
+def _min_plus(builder: ir.IRBuilder, target: ir.Value, number: ir.Value, source: ir.Value) -> ir.Value:
+    total = builder.fadd(number, source)
+    return builder.select(builder.fcmp_ordered("<", total, target), total, target)
+
+
+@_row_operation
+def _add_squared_gap(builder: ir.IRBuilder, target: ir.Value, number: ir.Value, source: ir.Value) -> ir.Value:
+    gap = builder.fsub(number, source)
+    return builder.fadd(target, builder.fmul(gap, gap))
 
 
 @kernel
@@ -27,11 +68,9 @@ def _arc_table(
             for axis in range(len(offset)):
                 a += whitener[row, axis] * (later[k, axis] - offset[axis])
                 b += whitener[row, axis] * earlier[k, axis]
-            scratch[k], scratch[CANDIDATES + k] = a, b
+            scratch[k], scratch[CANDIDATES + k] = np.sqrt(alpha) * a, np.sqrt(alpha) * b
         for i in range(CANDIDATES):
-            a = scratch[i]
-            for j in range(CANDIDATES):
-                table[i * CANDIDATES + j] += alpha * (a - scratch[CANDIDATES + j]) ** 2
+            _add_squared_gap(table, i, scratch[i], scratch, 1)
     for k in range(CANDIDATES):
         table[MISSING * CANDIDATES + k] = table[k * CANDIDATES + MISSING] = alpha * np.float32(LOOSE_ARC)
 
@@ -43,10 +82,7 @@ def _eliminate(costs: np.ndarray, first: np.ndarray, second: np.ndarray, best: n
         best[n] = np.inf
     for k in range(CANDIDATES):
         for i in range(CANDIDATES):
-            a = costs[k] + first[k * CANDIDATES + i]
-            for j in range(CANDIDATES):
-                value = a + second[k * CANDIDATES + j]
-                best[i * CANDIDATES + j] = value if value < best[i * CANDIDATES + j] else best[i * CANDIDATES + j]
+            _min_plus(best, i, costs[k] + first[k * CANDIDATES + i], second, k)
     for n in range(PAIRS):
         base[n] += best[n]
 

@@ -8,7 +8,7 @@ from itk_pgreg.groupwise.regulariser import Regulariser
 from itk_pgreg.transforms.warp import Warp
 
 DAMPING = 0.001
-ITERATIONS = 30
+ITERATIONS = 20
 
 
 @dataclass(frozen=True)

@@ -37,9 +37,12 @@ class Contest:
 
     def attempt(self, picture: Picture, pose: np.ndarray, share: float = 0.0) -> Attempt:
         """`share` is how much of the judge's mean is this picture."""
-        located = self.locator(picture, pose)
-        warp = self.judge.fit(picture, located.warp)
-        return Attempt(picture, located, warp, self.judge.template.agreement(self.judge.view(picture, warp), share))
+        attempts = []
+        for located in self.locator(picture, pose):
+            warp = self.judge.fit(picture, located.warp)
+            agreement = self.judge.template.agreement(self.judge.view(picture, warp), share)
+            attempts.append(Attempt(picture, located, warp, agreement))
+        return max(attempts, key=lambda attempt: attempt.agreement)
 
     def first(self, picture: Picture) -> Attempt:
         pose = self.pose(picture, 1)[0]

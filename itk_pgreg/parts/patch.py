@@ -8,6 +8,8 @@ import numpy as np
 
 from itk_pgreg.core import affine
 
+STEP = 2
+"""Frame pixels in a pixel of the views in which parts are sought."""
 RADIUS = {2: 12, 3: 6}
 """Of the largest part, in pixels of the view in which it is sought."""
 STRIDE = 2

@@ -13,7 +13,8 @@ from itk_pgreg.core.sampling import sample
 from itk_pgreg.parts.patch import RADIUS, SCALES, STRIDE, PatchParts, lattice, part_poses, sample_count
 
 COMPONENTS = 48
-REACH = 0.22
+WHITENING = 0.35
+REACH = 0.17
 """How far from its usual place a part is sought, as a share of the frame's side."""
 ABSENT = 4.0
 """The cost of leaving a part unmatched, in deviations of a true match's cost."""
@@ -128,11 +129,11 @@ class Canvas:
 
 
 class PartFinder:
-    """Searches feature images of one `shape` for a set of parts."""
+    """Searches images from `describe_for_patches`, of one `shape`, for a set of parts."""
 
     def __init__(self, parts: PatchParts, shape: tuple[int, ...]) -> None:
         self.parts, dimension = parts, len(shape)
-        squares, poses = parts.squares(), part_poses(dimension)[0]
+        squares, poses = parts.squares()[:, :-dimension], part_poses(dimension)[0]  # the slopes wait for the fine fit
         count, channels, self.half = len(squares), squares.shape[1], squares.shape[-1] // 2 - 1
         window = np.indices((2 * self.half + 1,) * dimension) - self.half
         fields = np.stack(
@@ -143,12 +144,12 @@ class PartFinder:
             count * fields.shape[1], -1
         )
         rows /= np.linalg.norm(rows, axis=1, keepdims=True) + 1e-9
-        self.basis = _leading_directions(rows)
+        self.basis = _whitened_directions(rows)
         templates = (rows @ self.basis).reshape(count, fields.shape[1], -1)
         # Neighbouring parts share one search window, and so one matrix product.
         coarse, side = -(-np.array(shape) // STRIDE), side_of(shape) / STRIDE
         sites = np.clip(parts.sites / STRIDE, 0, coarse - 1)
-        tiles = np.unique(sites // (REACH * side), axis=0, return_inverse=True)[1].ravel()
+        tiles = np.unique(sites // (0.8 * REACH * side), axis=0, return_inverse=True)[1].ravel()
         self.tiles = []
         for tile in range(tiles.max() + 1):
             members = np.flatnonzero(tiles == tile)
@@ -159,7 +160,7 @@ class PartFinder:
     def __call__(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Points ``(parts, CANDIDATES, D)``, costs and pose numbers, each part's best fit first."""
         parts, canvas, dimension = self.parts, Canvas(features), features.ndim - 1
-        points, poses = self._coarse(features)
+        points, poses = self._coarse(features[:-dimension])
         places, costs = canvas.places(points), np.zeros(poses.shape, np.float32)
         mean, weight = (array.reshape(len(array), -1) for array in (parts.mean, parts.weight))
         counts, nearby = sample_count(parts.radii, dimension) * len(features), part_poses(dimension)[1]
@@ -180,6 +181,8 @@ class PartFinder:
         padded = np.ascontiguousarray(np.pad(small, [(self.half, self.half)] * dimension + [(0, 0)]))
         windows = sliding_window_view(padded, (*(2 * self.half + 1,) * dimension, len(features)))
         projected = (windows.reshape(-1, len(self.basis)) @ self.basis).reshape(*small.shape[:-1], -1)
+        power = np.einsum("...k,...k->...", projected, projected)
+        projected /= np.sqrt(power + 0.3 * power.mean() + 1e-12)[..., None]
         points = np.zeros((len(self.parts.sites), CANDIDATES, dimension), int)
         poses = np.zeros(points.shape[:2], int)
         for members, low, high, templates in self.tiles:
@@ -192,9 +195,14 @@ class PartFinder:
         return points, poses
 
 
-def _leading_directions(rows: np.ndarray) -> np.ndarray:
-    """An orthonormal basis close to the rows' first principal components, by subspace iteration."""
+def _whitened_directions(rows: np.ndarray) -> np.ndarray:
+    """The rows' first principal components, by subspace iteration, with the commonest played down.
+
+    Plain edges make up the first few, and would otherwise fill the candidates with places along one edge.
+    """
     basis = np.random.default_rng(0).standard_normal((rows.shape[1], min(COMPONENTS, *rows.shape)), np.float32)
     for _ in range(3):
         basis = np.linalg.qr(rows.T @ (rows @ basis))[0]
-    return basis
+    scores = rows @ basis
+    variances, axes = np.linalg.eigh(scores.T @ scores)
+    return basis @ (axes * (variances / (variances[-1] + 1e-12) + 1e-3) ** -WHITENING).astype(np.float32)

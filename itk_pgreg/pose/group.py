@@ -38,6 +38,11 @@ class PosedSet:
     frame: tuple[int, ...]
     typical: np.ndarray
 
+    def subset(self, images: np.ndarray) -> "PosedSet":
+        """Only the `images`, which are in rising order."""
+        typical = np.searchsorted(images, self.typical[np.isin(self.typical, images)])
+        return PosedSet([self.pictures[k] for k in images], self.poses[images], self.frame, typical)
+
     def view(self, image: int, step: float) -> tuple[np.ndarray, np.ndarray]:
         """An image's values and inside mask at every `step`-th index of the frame."""
         return view_posed(self.pictures[image], self.poses[image], self.frame, step)

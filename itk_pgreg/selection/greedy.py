@@ -10,9 +10,9 @@ BATCH = 8
 
 
 def _apart(matches: Matches, parts: np.ndarray, chosen: list[int]) -> np.ndarray:
-    """Those of `parts` that overlap none of `chosen`: they are further apart than their mean radius."""
+    """Those of `parts` that overlap none of `chosen`: their discs barely meet."""
     gaps = np.linalg.norm(matches.sites[parts, None] - matches.sites[chosen], axis=-1)
-    return parts[(gaps > (matches.radii[parts, None] + matches.radii[chosen]) / 2).all(1)]
+    return parts[(gaps > 0.8 * (matches.radii[parts, None] + matches.radii[chosen])).all(1)]
 
 
 def _spread_out(matches: Matches, ranked: np.ndarray) -> list[int]:

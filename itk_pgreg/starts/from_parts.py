@@ -8,14 +8,15 @@ import numpy as np
 
 from itk_pgreg.core import affine
 from itk_pgreg.core.errors import InputError
-from itk_pgreg.core.features import describe
+from itk_pgreg.core.features import describe, describe_for_patches, energy_of
+from itk_pgreg.core.filters import smooth
 from itk_pgreg.core.picture import Picture
 from itk_pgreg.core.records import Candidates, Matches
 from itk_pgreg.core.sampling import sample
 from itk_pgreg.core.settings import Settings
 from itk_pgreg.core.workers import Workers
 from itk_pgreg.parts.learning import agreed_region, find_patches, grid_sites
-from itk_pgreg.parts.patch import PatchParts
+from itk_pgreg.parts.patch import STEP, PatchParts
 from itk_pgreg.parts.search import Canvas
 from itk_pgreg.pose.group import PosedSet
 from itk_pgreg.pose.search import view_posed
@@ -23,12 +24,11 @@ from itk_pgreg.selection import genetic, voting
 from itk_pgreg.selection.greedy import select_greedy
 from itk_pgreg.selection.multimodel import best_patterns
 from itk_pgreg.selection.utility import JUDGES, Utility
-from itk_pgreg.starts.spline import Start, carried
+from itk_pgreg.starts.spline import Start, carried, firmness
 from itk_pgreg.transforms.warp import Warp
 
-STEP = {2: 3.0, 3: 2.0}
-"""Frame pixels in a pixel of the views that are searched."""
 PARTS = 220
+UTILITY_SIDE = {2: 80, 3: 20}
 MODELS_PER_REFERENCE = 4
 
 
@@ -37,11 +37,11 @@ class PartSearch:
 
     def __init__(self, posed: PosedSet, mask: Picture | None, rng: np.random.Generator, workers: Workers) -> None:
         self.posed, self.mask, self.rng, self.workers = posed, mask, rng, workers
-        self.step, self.numbers = STEP[len(posed.frame)], range(len(posed.pictures))
+        self.step, self.numbers = STEP, range(len(posed.pictures))
 
     @cached_property
     def images(self) -> list[np.ndarray]:
-        return self.workers.map(lambda k: describe(*self.posed.view(k, self.step), slopes=True), self.numbers)
+        return self.workers.map(lambda k: describe_for_patches(*self.posed.view(k, self.step)), self.numbers)
 
     @cached_property
     def region(self) -> np.ndarray:
@@ -51,6 +51,9 @@ class PartSearch:
             return view_posed(self.mask, posed.poses[posed.typical[0]], posed.frame, 1)[0][0] > 0.5
         typical = posed.typical[: max(2, min(24, len(posed.typical) // 2))]
         region = agreed_region(np.mean([describe(*posed.view(k, coarse)) for k in typical], 0), 2.0)
+        # The tip of a limb moves too much to show in that mean, so the reference's structure nearby counts too.
+        own = smooth(energy_of(describe(*posed.view(posed.typical[0], coarse))), 1.5)[0]
+        region = (smooth(region[None], 2.5)[0] > 0.1) & (own >= 0.3 * np.percentile(own, 90))
         return sample(region[None], affine.grid_field(affine.scaling(1 / coarse, region.ndim), posed.frame))[0] > 0.5
 
     @cached_property
@@ -63,7 +66,7 @@ class PartSearch:
         return list(map(list, zip(*self.workers.map(of, self.numbers))))
 
     def utility(self, sites: np.ndarray) -> Utility:
-        step = 2 * self.step
+        step = affine.side_of(self.posed.frame) / UTILITY_SIDE[len(self.posed.frame)]
         return Utility([describe(*self.posed.view(k, step)) for k in self.numbers[:JUDGES]], sites, step)
 
     def patches(self, parts: PatchParts) -> Candidates:
@@ -101,6 +104,7 @@ def _models(search: PartSearch, reference: int, count: int, settings: Settings) 
         subsets = voting.random_subsets(len(candidates.sites), settings.votes, rng)
         voted = voting.voted_matches(candidates, subsets, alpha, workers)
         selected = select_greedy(voted, utility, workers, settings.part_count)
+        voted = replace(voted, confidence=voted.confidence * firmness(candidates.localisability))
         if settings.part_count:  # otherwise the spline takes every voted match, which measures better
             voted = replace(voted, confidence=voted.confidence * np.isin(voted.selected, selected))
         models.append(replace(voted, selected=selected))

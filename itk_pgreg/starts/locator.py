@@ -1,11 +1,12 @@
 """Parts and geometry relearnt from an atlas, which find its object in any posed image."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from itk_pgreg.core.features import describe
+from itk_pgreg.core import affine
+from itk_pgreg.core.features import describe_for_patches
 from itk_pgreg.core.filters import reduced_shape
 from itk_pgreg.core.picture import Picture
 from itk_pgreg.core.records import MISSING
@@ -16,16 +17,18 @@ from itk_pgreg.geometry.graph import Graphs
 from itk_pgreg.geometry.matching import match
 from itk_pgreg.groupwise.driver import Survey, shape_modes
 from itk_pgreg.parts.learning import agreed_region, grid_sites
-from itk_pgreg.parts.patch import RADIUS, PatchParts
+from itk_pgreg.parts.patch import RADIUS, STEP, PatchParts
 from itk_pgreg.parts.search import Canvas, PartFinder
 from itk_pgreg.pose.search import view_posed
 from itk_pgreg.selection.voting import ALPHAS, QUICK_VOTES, random_subsets, tally
-from itk_pgreg.starts.spline import SplineStart, start_spacing
+from itk_pgreg.starts.spline import SplineStart, firmness, start_spacing
 from itk_pgreg.transforms.warp import Warp, pose_modes
 
-STEP = 2
-"""Finer than the first search: at this scale an outline and the structure inside it no longer look alike."""
-PARTS = 260
+PARTS = 280
+BORDER = 0.08
+"""The search looks this share of the frame's side beyond it: a limb may be spread wider than the mean's."""
+DISSENT = 5
+"""With this many firm votes against the shape model, the votes make a rival start."""
 TRUSTED = 0.8
 """The share of the set, by agreement, to learn from."""
 EXAMPLES = 48
@@ -74,11 +77,11 @@ class Locator:
         dimension, spacing, shape = len(frame), start_spacing(frame), reduced_shape(frame, STEP)
         best = np.argsort(-seen.agreements)[: max(2, round(TRUSTED * np.count_nonzero(group.shares)))]
         mean = sample(template.mean, np.indices(shape) * (STEP / template.level.step))
-        sites, radii = grid_sites(agreed_region(mean, RADIUS[dimension] / 4), PARTS)
+        sites, radii = grid_sites(agreed_region(mean, RADIUS[dimension] / 4), max(PARTS - len(kept), PARTS // 2))
         sites, radii = np.r_[np.rint(kept / STEP), sites], np.r_[np.full(len(kept), RADIUS[dimension]), radii]
 
         def patches(k: int) -> np.ndarray:
-            return Canvas(describe(*group.warps[k].view(group.pictures[k], shape, STEP), slopes=True)).patches(sites)
+            return Canvas(describe_for_patches(*group.warps[k].view(group.pictures[k], shape, STEP))).patches(sites)
 
         parts = PatchParts.learn(sites, radii, np.array(workers.map(patches, np.sort(best)[:EXAMPLES])))
         warps = [group.warps[k].regrid(frame, spacing) for k in best]
@@ -109,7 +112,12 @@ class Locator:
 
     @cached_property
     def _finder(self) -> PartFinder:
-        return PartFinder(self.parts, reduced_shape(self.frame, STEP))
+        shape = tuple(n + 2 * self._border for n in reduced_shape(self.frame, STEP))
+        return PartFinder(replace(self.parts, sites=self.parts.sites + self._border), shape)
+
+    @cached_property
+    def _border(self) -> int:
+        return round(BORDER * affine.side_of(self.frame) / STEP)
 
     @cached_property
     def _basis(self) -> np.ndarray:
@@ -120,22 +128,35 @@ class Locator:
     def _consensus(self) -> Consensus:
         return Consensus(self.parts.sites, _at_sites(self._basis, self.parts.sites, self.spline.spacing), self.noise)
 
-    def __call__(self, picture: Picture, pose: np.ndarray) -> Located:
-        points, costs, _ = self._finder(describe(*view_posed(picture, pose, self.frame, STEP), slopes=True))
+    def __call__(self, picture: Picture, pose: np.ndarray) -> list[Located]:
+        """The shape model's start, and the votes' if they differ: the model knows only the poses it has seen."""
+        wide = pose @ affine.matrix(np.eye(len(self.frame)), -STEP * self._border)
+        view = view_posed(picture, wide, [n + 2 * STEP * self._border for n in self.frame], STEP)
+        points, costs, _ = self._finder(describe_for_patches(*view))
+        points -= self._border
         costs[:, :MISSING] -= np.median(costs[:, 0])  # an unusual exposure raises every cost alike
-        model = self._consensus
-        scores, odds, places, found = model.settle(points, costs, self._hypotheses(points, costs))
-        best = odds.argmax()
-        rest = STEP * (places[best] - model.predict(scores[best]) + model.sites)
-        displacement = self.spline.displacement(self.spline.fit(rest, found[best]))
-        displacement += np.tensordot(scores[best].astype(np.float32), self._basis, 1)
-        return Located(Warp(pose, displacement, self.spline.spacing).unfolded(), STEP * places[best], found[best])
+        choices, totals = match(self.graphs, points, costs, ALPHAS[0])
+        (winners, shares), model = tally(self.graphs, choices), self._consensus
+        scores, odds, places, found = model.settle(points, costs, self._hypotheses(points, choices, totals))
+        best, voted = odds.argmax(), points[np.arange(len(points)), winners]
+        predicted, base = model.predict(scores[best]), np.tensordot(scores[best].astype(np.float32), self._basis, 1)
 
-    def _hypotheses(self, points: np.ndarray, costs: np.ndarray) -> np.ndarray:
+        def located(matches: np.ndarray, confidence: np.ndarray) -> Located:
+            fitted = self.spline.fit(STEP * (matches - predicted + model.sites), confidence * self._firmness)
+            warp = Warp(pose, base + self.spline.displacement(fitted), self.spline.spacing)
+            return Located(warp.unfolded(), STEP * matches, confidence)
+
+        dissent = (shares > 0.7) & (found[best] < 0.5) & (np.linalg.norm(voted - predicted, axis=1) > 2 * self.noise)
+        starts = [located(places[best], found[best])]
+        return starts + [located(voted, shares)] if dissent.sum() >= DISSENT else starts
+
+    @cached_property
+    def _firmness(self) -> np.ndarray:
+        return firmness(self.parts.localisability())
+
+    def _hypotheses(self, points: np.ndarray, choices: np.ndarray, totals: np.ndarray) -> np.ndarray:
         """Shape scores from the votes, from nothing, and from each of the best graphs."""
-        graphs = self.graphs
-        choices, totals = match(graphs, points, costs, ALPHAS[0])
-        winners, shares = tally(graphs, choices)
+        graphs, (winners, shares) = self.graphs, tally(self.graphs, choices)
         picks, weights = np.tile(winners, (TRIES + 2, 1)), np.zeros((TRIES + 2, len(points)))
         weights[0] = shares**2
         for row, graph in enumerate(np.argsort(totals / np.diff(graphs.starts))[:TRIES], 2):

@@ -22,6 +22,11 @@ def start_spacing(frame: Sequence[int]) -> float:
     return 16.0 if len(frame) == 2 else 8.0
 
 
+def firmness(localisability: np.ndarray) -> np.ndarray:
+    """A factor for each part's confidence: one on a straight edge slides along it, however many votes it gets."""
+    return np.minimum(1, localisability / (np.percentile(localisability, 70) + 1e-9)) ** 1.5
+
+
 class SplineStart:
     """Fits smoothing splines from fixed `sites` ``(m, D)`` of a frame. Lengths are scaled to the frame's side."""
 
@@ -36,11 +41,12 @@ class SplineStart:
     def fit(self, points: np.ndarray, confidence: np.ndarray) -> np.ndarray:
         """Coefficients of a spline near `points` ``(m, D)``, on which a match that its neighbours deny has no hold."""
         moves, weights = (points - self.sites) / self.side, confidence**4 + 1e-6
-        trust = np.ones(len(points))
-        for slack in (8 * SLACK, 3 * SLACK):
-            misses = self.at_sites @ tps.coefficients(self.centres, moves, slack / (weights * trust)) - moves
-            trust = 1 / (1 + (misses**2).sum(1) / OUTLIER**2)
-        return tps.coefficients(self.centres, moves, SLACK / (weights * trust))
+        stiff = self.at_sites @ tps.solve(self.at_sites, moves, 8 * SLACK / weights)
+        for slack in (3 * SLACK, SLACK):
+            trust = 1 / (1 + ((stiff - moves) ** 2).sum(1) / OUTLIER**2)
+            fitted = tps.solve(self.at_sites, moves, slack / (weights * trust))
+            stiff = self.at_sites @ fitted
+        return fitted
 
     def displacement(self, fitted: np.ndarray) -> np.ndarray:
         """A spline's displacement at the nodes, ``(D, *grid)``."""

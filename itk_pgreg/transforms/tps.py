@@ -18,9 +18,13 @@ def design_matrix(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
 
 def coefficients(centres: np.ndarray, moves: np.ndarray, slack: np.ndarray | float) -> np.ndarray:
     """Fit displacements `moves` ``(..., m, D)`` at `centres`. The more `slack` ``(..., m)``, the less one binds."""
-    count, dimension = centres.shape
+    return solve(design_matrix(centres, centres), moves, slack)
+
+
+def solve(design: np.ndarray, moves: np.ndarray, slack: np.ndarray | float) -> np.ndarray:
+    """`coefficients`, given the `design_matrix` of the centres at themselves."""
+    count, dimension = moves.shape[-2:]
     system = np.zeros((*moves.shape[:-2], count + dimension + 1, count + dimension + 1))
-    design = design_matrix(centres, centres)
     system[..., :count, :], system[..., count:, :count] = design, design[:, count:].T
     diagonal = np.einsum("...ii->...i", system)
     diagonal[..., :count] += slack + 1e-9

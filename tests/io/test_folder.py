@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from itk_pgreg.core.errors import InputError
-from itk_pgreg.io.folder import MANIFEST, OutputFolder, read_manifest, whole_file
+from itk_pgreg.io.folder import CONTENTS, listed_files, MANIFEST, OutputFolder, read_manifest, whole_file
 from itk_pgreg.io.records import read_record, to_bytes
 from itk_pgreg.io.tables import from_text, write_table
 
@@ -34,7 +34,7 @@ def content(folder):
 
 
 @quick
-@given(old=st.sets(st.sampled_from(NAMES)), new=st.sets(st.sampled_from(NAMES), min_size=1), renames=st.integers(0, 7))
+@given(old=st.sets(st.sampled_from(NAMES)), new=st.sets(st.sampled_from(NAMES), min_size=1), renames=st.integers(0, 9))
 def test_an_overwrite_stopped_at_any_rename_is_never_loaded_mixed_and_can_be_repeated(
     tmp_path_factory, old, new, renames
 ):
@@ -52,7 +52,7 @@ def test_an_overwrite_stopped_at_any_rename_is_never_loaded_mixed_and_can_be_rep
         write(folder, new, "new", overwrite=True)
     try:
         manifest = read_manifest(folder)
-        assert content(folder) == dict.fromkeys(manifest["files"], manifest["text"])
+        assert content(folder) == dict.fromkeys(listed_files(folder) - {CONTENTS}, manifest["text"])
     except InputError as error:
         assert "unfinished" in str(error)
     write(folder, new, "new", overwrite=True)
