@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -26,11 +26,13 @@ class Band:
 
     Attributes
     ----------
+    pair : the images that it compared, with any change of exposure.
     warp : the total so far, from the target's frame to the template.
     errors : the mean squared error at full size before the stage and after each of its iterations. A stage
         that settles early repeats its last value, so an iteration's number means the same for every pair.
     """
 
+    pair: Pair
     warp: Warp
     errors: np.ndarray
 
@@ -76,17 +78,39 @@ def viscous_stages(target: Picture, divergence: float = 1.0, iterations: int = I
     return [Stage(flow, 1.0, level, 2.0 ** (level + 1), 2 * iterations) for level in range(_level(target, 1), -1, -1)]
 
 
-def run_stages(pair: Pair, start: Warp, stages: Iterable[Stage]) -> Iterator[Band]:
+def _exposed(pair: Pair, warp: Warp) -> Pair:
+    """Give the template the target's mean and contrast where they overlap, if that removes much of the error.
+
+    Otherwise a brighter object is explained as a thinner one.
+    """
+    level = min(1, len(pair.target.levels) - 1)
+    view, target = pair.view(warp, level), pair.target.levels[level]
+    share = view.weights.ravel() / (view.weights.sum() + np.float32(1e-12))
+    both = np.stack([view.values, target]).reshape(2, len(target), -1)
+    means = both @ share
+    centred = both - means[..., None]
+    spreads = np.sqrt((centred**2 @ share).sum(1)) + np.float32(1e-6)
+    gain = spreads[1] / spreads[0]
+    if ((centred[1] - gain * centred[0]) ** 2 @ share).sum() > 0.8 * view.error:
+        return pair
+    offset = (means[1] - gain * means[0]).reshape(-1, *[1] * len(warp.grid))
+    return replace(pair, template=replace(pair.template, levels=tuple(gain * a + offset for a in pair.template.levels)))
+
+
+def run_stages(pair: Pair, start: Warp, stages: Iterable[Stage], *, fit_exposure: bool = False) -> Iterator[Band]:
     """Apply the stages in turn, from a warp that has no folds. A grid is only ever made finer."""
     warp, error = start, pair.view(start).error
     for stage in stages:
         if stage.spacing < warp.spacing:
             warp = warp.regrid(pair.target.shape, stage.spacing)
         errors = np.full(stage.iterations + 1, error)
+        if fit_exposure:
+            pair = _exposed(pair, warp)
+            errors[1:] = error = pair.view(warp).error
         for done, (moved, view) in enumerate(descend(pair, warp, stage), 1):
             warp, error = moved, (pair.view(moved) if stage.level else view).error
             errors[done:] = error
-        yield Band(warp, errors)
+        yield Band(pair, warp, errors)
 
 
 def error_sequence(bands: list[Band]) -> np.ndarray:

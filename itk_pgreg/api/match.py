@@ -1,0 +1,261 @@
+"""Recognition of individuals by their pattern."""
+
+import os
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from itk_pgreg.api.match_inputs import Photograph, photographs_of
+from itk_pgreg.api.match_results import Answer, Candidate, Matches, Unused
+from itk_pgreg.cascade.scoring import Curve
+from itk_pgreg.core.errors import InputError, NotAnImage
+from itk_pgreg.core.workers import Observer, Workers
+from itk_pgreg.io.folder import refuse_existing, write_bytes
+from itk_pgreg.io.records import read_record, to_bytes
+from itk_pgreg.retrieval.by_spots import SpotGallery
+from itk_pgreg.retrieval.by_strips import StripGallery
+
+METHODS: dict[str, Any] = {"spots": SpotGallery, "cascade": StripGallery}
+"""Each has ``describe``, ``build`` and ``rank``, and its defaults ``SHORTLIST``, ``CURVE`` and ``THRESHOLD``."""
+GALLERY_VERSION = 1
+THUMBNAIL = 200
+
+
+@dataclass(frozen=True)
+class _Version:
+    """The part of a saved gallery that every release can read."""
+
+    gallery_version: int
+
+
+@dataclass(frozen=True)
+class _Header(_Version):
+    method: str
+    names: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class _SavedSpots(_Header):
+    content: SpotGallery
+
+
+@dataclass(frozen=True)
+class _SavedStrips(_Header):
+    content: StripGallery
+
+
+_SAVED: dict[str, Any] = {"spots": _SavedSpots, "cascade": _SavedStrips}
+
+
+def _describe(method: str, photograph: Photograph) -> Any:
+    try:
+        return METHODS[method].describe(*photograph.read())
+    except InputError as error:
+        return Unused(photograph.source.name, "skipped" if isinstance(error, NotAnImage) else "unreadable", str(error))
+
+
+@dataclass(frozen=True)
+class _Search:
+    """All that a worker needs to answer a query."""
+
+    method: str
+    content: Any
+    names: tuple[str, ...]
+    top: int
+    shortlist: int
+    curve: Curve
+    threshold: float
+
+    def __call__(self, photograph: Photograph) -> Answer | Unused:
+        query = _describe(self.method, photograph)
+        if isinstance(query, Unused):
+            return query
+        hits = self.content.rank(query, self.top, self.shortlist, self.curve)
+        candidates = tuple(Candidate(self.names[hit.image], hit.score, hit.comparison) for hit in hits)
+        thumbnail = query.pattern.reduced(max(query.pattern.pixels.shape) / THUMBNAIL).pixels
+        return Answer(photograph.source.name, candidates, hits[0].score < self.threshold, thumbnail)
+
+
+class Gallery:
+    """Photographs of known animals, described once, to be searched many times.
+
+    Parameters
+    ----------
+    images : paths, folders or images, or a mapping from names to them. Other keywords are those of `add`.
+    method : ``spots`` matches spots by parts+geometry and lets the cascade score what is left. ``cascade``
+        is the paper's pipeline: straightening, multiscale PCA, and re-ranking by the cascade.
+
+    Attributes
+    ----------
+    names : the images that it holds.
+    unused : the inputs that were blank or unreadable. They are not saved.
+    """
+
+    def __init__(self, images: Any = None, *, method: str = "spots", **options: Any) -> None:
+        if method not in METHODS:
+            raise InputError(f"the method must be {' or '.join(METHODS)}, not '{method}'")
+        self.method = method
+        self.names: tuple[str, ...] = ()
+        self.unused: tuple[Unused, ...] = ()
+        self._content: Any = None
+        if images is not None:
+            self.add(images, **options)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def add(
+        self,
+        images: Any,
+        *,
+        masks: Any = None,
+        midlines: Any = None,
+        threads: int | None = None,
+        observer: Observer | None = None,
+        executor: Executor | None = None,
+    ) -> "Gallery":
+        """Take in more images, without describing the present ones again. Returns the gallery itself.
+
+        Parameters
+        ----------
+        masks : images named like the photographs, non-zero on the body. Without one, a plain backdrop is
+            removed if there is one.
+        midlines : for ``cascade``, a table ``image,x,y`` or a mapping from names to points, in order along
+            the body. Without them the midline is found from the mask.
+        """
+        photographs = self._photographs(images, masks, midlines)
+        if taken := set(self.names).intersection(one.source.name for one in photographs):
+            raise InputError(f"the gallery already holds an image called {min(taken)}; give the new one another name")
+        with Workers(threads, observer, executor) as workers, workers.stage("gallery", len(photographs)):
+            described = list(workers.distribute(partial(_describe, self.method), photographs))
+            usable = {
+                one.source.name: item for one, item in zip(photographs, described) if not isinstance(item, Unused)
+            }
+            unused = tuple(item for item in described if isinstance(item, Unused))
+            if not usable and not self.names:
+                raise InputError(f"the gallery has no image that can be used; {unused[0].image}: {unused[0].reason}")
+            content = METHODS[self.method].build(list(usable.values()), self._content) if usable else self._content
+        self._content, self.names, self.unused = content, (*self.names, *usable), self.unused + unused
+        return self
+
+    def match(
+        self,
+        queries: Any,
+        *,
+        top: int = 100,
+        shortlist: int | None = None,
+        curve: Curve | Sequence[float] | None = None,
+        threshold: float | None = None,
+        masks: Any = None,
+        midlines: Any = None,
+        threads: int | None = None,
+        observer: Observer | None = None,
+        executor: Executor | None = None,
+    ) -> Matches:
+        """Rank the gallery for each query. `masks` and `midlines` are as for `add`.
+
+        Parameters
+        ----------
+        top : how many images to list for each query.
+        shortlist : the most images that are aligned and scored in full. With 0 the first stage ranks
+            alone, and no query is called new unless `threshold` is given.
+        curve : the ``(cutoff, order)`` of equation 13, or what `Matches.learn_curve` gave. A later cutoff
+            forgives more local deformations.
+        threshold : a query whose best score is lower is probably new.
+        """
+        self._check_filled()
+        defaults = METHODS[self.method]
+        shortlist = defaults.SHORTLIST if shortlist is None else shortlist
+        threshold = (defaults.THRESHOLD if shortlist else 0.0) if threshold is None else threshold
+        if top < 1 or shortlist < 0 or not threshold >= 0:
+            raise InputError("top must be 1 or more, and shortlist and threshold 0 or more")
+        curve = defaults.CURVE if curve is None else _as_curve(curve)
+        search = _Search(self.method, self._content, self.names, top, shortlist, curve, threshold)
+        photographs = self._photographs(queries, masks, midlines)
+        with Workers(threads, observer, executor) as workers, workers.stage("queries", len(photographs)):
+            found = list(workers.distribute(search, photographs))
+        answers = tuple(item for item in found if isinstance(item, Answer))
+        unused = tuple(item for item in found if isinstance(item, Unused))
+        return Matches(answers, unused, self.names, self.unused, self.method, threshold)
+
+    def save(self, path: str | os.PathLike, *, overwrite: bool = False) -> None:
+        """Write one ``.npz`` file, which holds all that a search needs, the images' grey pixels included."""
+        self._check_filled()
+        check_gallery_path(Path(path), overwrite)
+        write_bytes(Path(path), to_bytes(_SAVED[self.method](GALLERY_VERSION, self.method, self.names, self._content)))
+
+    @classmethod
+    def load(cls, path: str | os.PathLike) -> "Gallery":
+        """Read what `save` wrote."""
+        path = Path(path)
+        if not path.is_file():
+            raise InputError(f"{path}: no such file")
+        try:
+            version = read_record(path, _Version).gallery_version
+            saved = read_record(path, _SAVED[read_record(path, _Header).method]) if version == GALLERY_VERSION else None
+        except (InputError, KeyError) as error:
+            raise InputError(f"{path}: not a saved gallery, or a damaged one") from error
+        if saved is None:
+            raise InputError(
+                f"{path}: has format version {version}, and this release reads {GALLERY_VERSION}; "
+                "upgrade itk-pgreg, or build the gallery again"
+            )
+        gallery = cls(method=saved.method)
+        gallery.names, gallery._content = saved.names, saved.content
+        return gallery
+
+    @classmethod
+    def of(cls, source: Any, method: str | None = None, **options: Any) -> "Gallery":
+        """`source` if it is a gallery, the gallery in it if it is an ``.npz`` file, or else one of its images."""
+        only = source[0] if isinstance(source, list | tuple) and len(source) == 1 else source
+        if isinstance(only, str | os.PathLike) and Path(only).suffix.lower() == ".npz":
+            source = cls.load(only)
+        if not isinstance(source, cls):
+            return cls(source, method=method or "spots", **options)
+        if method not in (None, source.method):
+            raise InputError(f"the gallery was built for the method {source.method}; build another for {method}")
+        return source
+
+    def _check_filled(self) -> None:
+        if not self.names:
+            raise InputError("the gallery is empty")
+
+    def _photographs(self, images: Any, masks: Any, midlines: Any) -> list[Photograph]:
+        if midlines is not None and self.method != "cascade":
+            raise InputError("midlines are used only by the method cascade")
+        return photographs_of(images, masks, midlines)
+
+
+def check_gallery_path(path: Path, overwrite: bool) -> None:
+    """Refuse a place where a gallery cannot be saved."""
+    if path.suffix.lower() != ".npz":
+        raise InputError(f"{path}: the name of a saved gallery must end in .npz")
+    refuse_existing(path, overwrite)
+
+
+def _as_curve(curve: Curve | Sequence[float]) -> Curve:
+    values = (curve.cutoff, curve.order) if isinstance(curve, Curve) else tuple(curve)
+    if len(values) != 2 or not all(0 < value < np.inf for value in values):
+        raise InputError("a curve is a cutoff and an order, both above 0")
+    return Curve(*values)
+
+
+def match(gallery: Any, queries: Any, *, method: str | None = None, **options: Any) -> Matches:
+    """Rank a gallery for each query.
+
+    `gallery` is a `Gallery`, its saved file, or images. The options are those of `Gallery.match`.
+
+    Examples
+    --------
+    >>> for answer in match("known/", "today/").answers:  # doctest: +SKIP
+    ...     print(answer.query, "new" if answer.probably_new else answer.candidates[0].image)
+    """
+    shared = {
+        name: options[name] for name in ("masks", "midlines", "threads", "observer", "executor") if name in options
+    }
+    return Gallery.of(gallery, method, **shared).match(queries, **options)

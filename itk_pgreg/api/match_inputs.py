@@ -1,0 +1,124 @@
+"""What may come with the photographs of animals: masks, midlines and known identities."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import numpy as np
+
+from itk_pgreg.api.resampling import on_grid
+from itk_pgreg.api.sources import Source, sources_of
+from itk_pgreg.core import affine
+from itk_pgreg.core.errors import InputError
+from itk_pgreg.core.sampling import sample
+from itk_pgreg.io.marks.table import IMAGE_HEADINGS
+from itk_pgreg.io.scan import NameIndex, printable
+from itk_pgreg.io.text import Layout, naming, read_table
+from itk_pgreg.retrieval.pattern import Pattern
+
+_MIDLINES = Layout(
+    {"image": IMAGE_HEADINGS}, {"x": ("x",), "y": ("y",)}, lambda columns: len(columns) == 3, "image,x,y"
+)
+_IDENTITIES = Layout(
+    {"image": IMAGE_HEADINGS, "individual": ("individual", "identity", "animal", "id")},
+    {},
+    lambda columns: len(columns) == 2,
+    "image,individual",
+)
+
+
+@dataclass(frozen=True)
+class Photograph:
+    """An input with its mask and its midline ``(n, 2)`` of ``(x, y)`` pixels, if it has them."""
+
+    source: Source
+    mask: Source | None
+    midline: np.ndarray | None
+
+    def read(self) -> tuple[Pattern, np.ndarray | None]:
+        """The body, and its midline in the same pixels. An `InputError` gives the cause but not the name."""
+        picture, geometry = self.source.picture()
+        if len(picture.shape) != 2:
+            raise InputError("it is a volume, and only photographs can be matched")
+        body = None
+        if self.mask:
+            with naming(f"its mask {self.mask.name}"):
+                marked = on_grid(self.mask.read(), geometry, "it", "the photograph").any(0, keepdims=True)
+            body = sample(marked, affine.grid_field(picture.to_stored, picture.shape))[0] > 0.5
+        pattern = Pattern.cut_out(picture, body)
+        if self.midline is None:
+            return pattern, None
+        return pattern, affine.apply(np.linalg.inv(pattern.to_stored), self.midline[:, ::-1])
+
+
+def photographs_of(images: Any, masks: Any, midlines: Any) -> list[Photograph]:
+    """Give each input the mask and the midline that bear its name."""
+    sources = sources_of(images)
+    if not sources:
+        raise InputError(f"no images were found in {_spelt(images)}")
+    mask_of = _finder({mask.name: mask for mask in sources_of(masks)} if masks is not None else {})
+    midline_of = _finder(_read_midlines(midlines) if midlines is not None else {})
+    found = []
+    for source in sources:
+        is_file = isinstance(source.content, tuple) and isinstance(source.content[0], Path)
+        names = [printable(source.content[0].as_posix())] if is_file else []
+        found.append(Photograph(source, mask_of(*names, source.name), midline_of(*names, source.name)))
+    return found
+
+
+def _spelt(images: Any) -> str:
+    paths = images if isinstance(images, list | tuple) else [images]
+    return ", ".join(str(path) for path in paths if isinstance(path, str | os.PathLike)) or "the list"
+
+
+def _finder(table: Mapping[str, Any]) -> Callable[..., Any]:
+    """Looks up the entry for an image by the names that it goes by. The suffix need not be the same."""
+    index = NameIndex(list(table))
+
+    def find(*names: str) -> Any:
+        for name in names:
+            if key := index.find(name) or index.find(name.removesuffix(PurePosixPath(name).suffix)):
+                return table[key]
+        return None
+
+    return find
+
+
+def _read_midlines(midlines: Any) -> dict[str, np.ndarray]:
+    """A table ``image,x,y`` with each image's points in order, or a mapping from names to points."""
+    with naming("the midlines" if isinstance(midlines, Mapping) else midlines):
+        if not isinstance(midlines, Mapping):
+            rows, midlines = read_table(Path(midlines), _MIDLINES), defaultdict(list)
+            for row in rows:
+                midlines[row.text["image"]].append((row.numbers["x"], row.numbers["y"]))
+        lines = {}
+        for name, points in midlines.items():
+            with suppress(ValueError, TypeError):
+                lines[name] = np.array(points, float)
+            line = lines.get(name, np.empty(0))
+            if line.shape[1:] != (2,) or len(line) < 2 or not np.isfinite(line).all():
+                raise InputError(f"{name} needs two or more points, each with an x and a y")
+    return lines
+
+
+def read_identities(identities: str | os.PathLike | Mapping[str, Any]) -> dict[str, str]:
+    """A table ``image,individual``, or the same as a mapping. An image with a blank individual is unknown."""
+    if isinstance(identities, Mapping):
+        return {str(name): str(individual) for name, individual in identities.items()}
+    known: dict[str, str] = {}
+    with naming(identities):
+        for row in read_table(Path(identities), _IDENTITIES):
+            image, individual = row.text["image"], row.text["individual"]
+            if individual and known.setdefault(image, individual) != individual:
+                raise InputError(f"line {row.line}: {image} is both {known[image]} and {individual}")
+    return known
+
+
+def individuals_of(identities: Mapping[str, str], names: Sequence[str]) -> dict[str, str]:
+    """The individual of each of `names` that has one."""
+    find = _finder(identities)
+    return {name: individual for name in names if (individual := find(name)) is not None}

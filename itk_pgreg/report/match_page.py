@@ -1,0 +1,55 @@
+"""A page that shows each query beside its aligned candidates. It is one file, and works offline."""
+
+import base64
+import io
+from pathlib import Path
+
+import numpy as np
+from jinja2 import Environment, PackageLoader
+from PIL import Image, ImageOps
+
+from itk_pgreg.api.match_results import Identities, Matches
+from itk_pgreg.io.folder import write_bytes
+from itk_pgreg.retrieval.performance import Performance
+
+SHOWN = 3
+
+
+def _inline(content: io.BytesIO, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content.getvalue()).decode()}"
+
+
+def _photograph(grey: np.ndarray) -> str:
+    content = io.BytesIO()
+    ImageOps.autocontrast(Image.fromarray(grey), 0.5).save(content, "JPEG", quality=85)
+    return _inline(content, "jpeg")
+
+
+def _curves(performance: Performance) -> str:
+    from matplotlib.figure import Figure  # slow to import, and most runs have no identities
+
+    figure = Figure((8, 3), dpi=110, layout="constrained")
+    ranks, roc = figure.subplots(1, 2, sharey=True)
+    ranks.plot(np.arange(len(performance.rank_k))[:20] + 1, performance.rank_k[:20], "o-", markersize=3)
+    ranks.set(title="Rank-k", xlabel="k", ylabel="share of right answers found", ylim=(0, 1.03))
+    ranks.locator_params("x", integer=True)
+    roc.plot(performance.false_rates, performance.true_rates)
+    roc.set_xscale("symlog", linthresh=1e-3)
+    roc.set(title="ROC", xlabel="share of wrong pairs accepted", xlim=(0, 1))
+    content = io.BytesIO()
+    figure.savefig(content, format="png")
+    return _inline(content, "png")
+
+
+def write_match_page(path: Path, matches: Matches, identities: Identities | None = None) -> None:
+    """The weakest matches come first, since they are the ones to check. `identities` adds the curves."""
+    pages = Environment(loader=PackageLoader("itk_pgreg", "report"), autoescape=True, trim_blocks=True)
+    pages.filters.update(photograph=_photograph, curves=_curves)
+    page = pages.get_template("match_page.html").render(
+        matches=matches,
+        answers=sorted(matches.answers, key=lambda answer: answer.candidates[0].score),
+        performance=None if identities is None else matches.evaluate(identities),
+        judged={} if identities is None else matches.judged(identities),
+        shown=SHOWN,
+    )
+    write_bytes(path, page.encode(errors="backslashreplace"))

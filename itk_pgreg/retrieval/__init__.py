@@ -1,0 +1,1 @@
+"""Recognition of individuals by their pattern. Photographs are plane, so this package is too."""

@@ -1,0 +1,97 @@
+"""The nearest spot codes in a large gallery, from an inverted file (Sivic and Zisserman, 2003)."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numba import int32
+from scipy import sparse
+
+from itk_pgreg.core.jit import kernel
+from itk_pgreg.retrieval.spots import CODE_LENGTH, CODE_SCALE
+
+VISITS = 4096
+"""About this many codes are compared with each code of a query, however large the gallery."""
+
+
+@kernel
+def _scan(
+    queries: np.ndarray, askers: np.ndarray, cells: np.ndarray, codes: np.ndarray, starts: np.ndarray,
+    products: np.ndarray, found: np.ndarray,
+) -> None:  # fmt: skip
+    """Keep each query's largest products, in falling order, over the cells that it asks for."""
+    last = products.shape[1] - 1
+    for visit in range(len(askers)):
+        asker = askers[visit]
+        query, best, members = queries[asker], products[asker], found[asker]
+        for member in range(starts[cells[visit]], starts[cells[visit] + 1]):
+            code, product = codes[member], int32(0)
+            for i in range(CODE_LENGTH):
+                product = int32(product + int32(query[i]) * int32(code[i]))
+            if product > best[last]:
+                place = last
+                while place > 0 and best[place - 1] < product:
+                    best[place], members[place] = best[place - 1], members[place - 1]
+                    place -= 1
+                best[place], members[place] = product, member
+
+
+def _nearest_centre(codes: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    blocks = np.array_split(codes, 1 + len(codes) // 1024)
+    return np.concatenate([(block.astype(np.float32) @ centres.T).argmax(1) for block in blocks]).astype(np.int32)
+
+
+def _cell_count(codes: int) -> int:
+    return max(1, round(np.sqrt(codes)))
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Unit `centres` ``(cells, CODE_LENGTH)``, and the cell of each code."""
+
+    centres: np.ndarray
+    of_code: np.ndarray
+
+    @classmethod
+    def learn(cls, codes: np.ndarray) -> "Cells":
+        """Spherical k-means on a sample. SciPy's has Euclidean cells, whose sizes are far less even here."""
+        count = _cell_count(len(codes))
+        some = np.random.default_rng(0).permutation(len(codes))[: 40 * count]
+        examples = codes[some].astype(np.float32)
+        centres = examples[:count] / np.float32(CODE_SCALE)
+        for _ in range(5):
+            cells = _nearest_centre(examples, centres)
+            members = sparse.csr_array((np.ones(len(cells)), (cells, np.arange(len(cells)))), (count, len(cells)))
+            centres = (centres + members @ examples).astype(np.float32)
+            centres /= np.linalg.norm(centres, axis=1, keepdims=True)
+        return cls(centres, _nearest_centre(codes, centres))
+
+    def extended(self, codes: np.ndarray) -> "Cells":
+        """For `codes` that begin with the present ones. The centres stay until they are far too few."""
+        if _cell_count(len(codes)) > 1.5 * len(self.centres):
+            return Cells.learn(codes)
+        return Cells(self.centres, np.r_[self.of_code, _nearest_centre(codes[len(self.of_code) :], self.centres)])
+
+
+@dataclass(frozen=True)
+class InvertedFile:
+    """Codes, searched cell by cell."""
+
+    codes: np.ndarray
+    cells: Cells
+
+    @cached_property
+    def _by_cell(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        order = np.argsort(self.cells.of_code, kind="stable")
+        return order, self.codes[order], np.searchsorted(self.cells.of_code[order], range(len(self.cells.centres) + 1))
+
+    def search(self, queries: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """The `count` nearest codes to each query and their cosines, best first. A cosine of 0 is no code."""
+        order, codes, starts = self._by_cell
+        centres = self.cells.centres
+        probes = min(len(centres), max(4, round(VISITS * len(centres) / len(codes))))
+        cells = np.argpartition(queries.astype(np.float32) @ -centres.T, probes - 1, 1)[:, :probes].ravel()
+        visits = np.argsort(cells, kind="stable")  # a cell is then read from memory once
+        products, found = np.zeros((len(queries), count), np.int32), np.zeros((len(queries), count), np.int64)
+        _scan(queries, visits // probes, cells[visits], codes, starts, products, found)
+        return order[found], products / CODE_SCALE**2
