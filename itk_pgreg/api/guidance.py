@@ -107,6 +107,10 @@ def _marks_from_transforms(transforms: Sequence[Any], geometries: Geometries) ->
     if len(transforms) != len(geometries):
         raise InputError(f"there are {len(transforms)} initial transforms for {len(geometries)} images")
     first = next(iter(geometries.values()))
+    for name, transform in zip(geometries, transforms):
+        dimension = getattr(transform, "GetInputSpaceDimension", None) or getattr(transform, "GetDimension", None)
+        if not hasattr(transform, "TransformPoint") or not dimension or dimension() != len(first.shape):
+            raise InputError(f"the initial transform of {name} is not a {len(first.shape)}D itk or SimpleITK transform")
     cells = (affine.as_points(np.indices((GRID[len(first.shape)],) * len(first.shape))) + 0.5) / GRID[len(first.shape)]
     points = affine.apply(first.to_physical, cells * first.shape)[:, ::-1].tolist()
     moved = (
