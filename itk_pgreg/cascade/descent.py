@@ -11,12 +11,12 @@ from itk_pgreg.core.picture import Picture
 from itk_pgreg.transforms.inversion import smallest_jacobians
 from itk_pgreg.transforms.warp import Warp, tent_weights
 
-DAMPING = 0.01
+DAMPING = 0.05
 """The weight of the prior on a step at unit gain, relative to the image's mean squared slope."""
 LONGEST_STEP = 2.0
 """In pixels of the level. The force says nothing about what lies further off."""
 LEAST_JACOBIAN = 0.1
-SETTLED = 0.002
+SETTLED = 0.008
 """A stage ends after two steps in a row that each remove less than this share of the error."""
 
 
@@ -53,8 +53,11 @@ class Pair:
         target = self.target.levels[level]
         values, weights = warp.view(self.template, target.shape[1:], 2**level)
         weights *= self.weights[level][0]
-        flat = len(target), -1
-        return View(values, weights, _misfit(values.reshape(flat), target.reshape(flat), weights.ravel()))
+        return View(values, weights, self.error(values, weights, level))
+
+    def error(self, values: np.ndarray, weights: np.ndarray, level: int) -> float:
+        flat = len(values), -1
+        return _misfit(values.reshape(flat), self.target.levels[level].reshape(flat), weights.ravel())
 
 
 @dataclass(frozen=True)
@@ -72,7 +75,7 @@ class Stage:
 
 
 def descend(pair: Pair, warp: Warp, stage: Stage) -> Iterator[tuple[Warp, View]]:
-    """Yield the warp after each step, with its view on the stage's level. No step folds it or adds error.
+    """Yield the warp after each step, with its view on the stage's level. No step folds it.
 
     The paper takes steps of a fixed gain. Here their directions are conjugate and their length minimises
     the linearised objective, in which the gain weakens the prior; that takes far fewer of them.
@@ -101,27 +104,31 @@ def descend(pair: Pair, warp: Warp, stage: Stage) -> Iterator[tuple[Warp, View]]
         prior = DAMPING / stage.gain * np.vdot(weighted, slopes) * np.vdot(momentum, direction) / force[0].size
         length = np.vdot(force, direction) / (np.vdot(change * view.weights, change) + prior)
         length = min(length, LONGEST_STEP / np.abs(direction).max())
-        taken = _take_step(pair, warp, direction * np.float32(length * pixel), stage.level, view.error, least)
+        taken = _take_step(pair, warp, direction * np.float32(length * pixel), stage.level, view, least)
         if taken is None:
             return
-        slow = slow + 1 if taken[1].error > (1 - SETTLED) * view.error else 0
-        warp, view = taken
-        yield taken
+        warp, view, left = taken
+        yield warp, view
+        slow = slow + 1 if left > 1 - SETTLED else 0
         if slow == 2:
             return
 
 
 def _take_step(
-    pair: Pair, warp: Warp, step: np.ndarray, level: int, error: float, least: float
-) -> tuple[Warp, View] | None:
-    """Shorten `step` until it lowers the error and keeps every Jacobian above `least`."""
+    pair: Pair, warp: Warp, step: np.ndarray, level: int, before: View, least: float
+) -> tuple[Warp, View, float] | None:
+    """Shorten `step` until it lowers the error and keeps every Jacobian above `least`. Also the share of error left.
+
+    The error is judged on the pixels that were in view before, so that changing the overlap gains nothing.
+    """
     for _ in range(3):
         trial = warp.after(step)
         if smallest_jacobians(trial.displacement, trial.spacing).min() < least:
             trial = trial.unfolded(least)
             trial = trial if smallest_jacobians(trial.displacement, trial.spacing).min() >= least else warp
         view = pair.view(trial, level)
-        if view.error < error:
-            return trial, view
+        error = pair.error(view.values, before.weights, level)
+        if error < before.error and view.error < np.inf:
+            return trial, view, error / before.error
         step = step * np.float32(0.35)
     return None
