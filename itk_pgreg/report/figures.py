@@ -23,7 +23,7 @@ class Figures:
 
     def __init__(self, model: Model) -> None:
         self.model, self.step = model, model.coarse.template.level.step
-        self.sheet = Sheet.around(model.region, self.step)
+        self.sheet = Sheet.around(model.region, (model.coarse.template.mean**2).sum(0), self.step)
         self.sites = model.locator.sites[: len(model.radii)]
         self._near = [np.flatnonzero(panel.depth(self.sites) < model.radii) for panel in self.sheet.panels]
         self.spacing, importance = model.coarse.template.level.spacing, model.standard.importance

@@ -101,7 +101,7 @@ def _verdict(counts: Counter[str], warnings: Sequence[str]) -> dict[str, str]:
         return {"status": "failed", "text": "Check this result before you use it"}
     if not flagged:
         return {"status": "ok", "text": f"All {images:,} images registered" if images > 1 else "The image registered"}
-    text = f"{counts['ok']:,} of {images:,} registered; {flagged:,} need{'s' * (flagged == 1)} a look"
+    text = f"{counts['ok']:,} of {images:,} registered well; {flagged:,} need{'s' * (flagged == 1)} a look"
     return {"status": "doubtful" if counts["ok"] >= flagged else "failed", "text": text}
 
 

@@ -61,8 +61,11 @@ class Sheet:
     height: int
 
     @classmethod
-    def around(cls, region: np.ndarray, step: int) -> "Sheet":
-        """`region` is above zero on the object, at every `step`-th pixel of the frame."""
+    def around(cls, region: np.ndarray, detail: np.ndarray, step: int) -> "Sheet":
+        """Crop to where `region` is above zero, and slice where there is most `detail`.
+
+        Both hold every `step`-th pixel of the frame.
+        """
         inside = np.argwhere(region >= 0.02 * region.max())
         low, eye = inside.min(0) * step, np.eye(region.ndim, dtype=int)
         sizes = np.maximum(np.ptp(inside, axis=0), 1) * step
@@ -71,7 +74,7 @@ class Sheet:
         for rows, columns in planes:
             origin, down = low.copy(), eye[rows]
             if region.ndim == 3:
-                origin[3 - rows - columns] = _fullest_slice(region, (rows, columns)) * step
+                origin[3 - rows - columns] = (region * detail).sum((rows, columns)).argmax() * step
                 if rows == 0:  # z is drawn upward
                     origin[0], down = low[0] + sizes[0] - 1, -down
             top = (height - sizes[rows]) // (2 * step) * step
@@ -86,13 +89,6 @@ class Sheet:
             plane = panel.cut(array, step)
             flat[panel.top // step :, panel.left // step :][: len(plane), : plane.shape[1]] = plane
         return flat
-
-
-def _fullest_slice(region: np.ndarray, plane: tuple[int, int]) -> int:
-    """Of the slices that hold nearly as much of the object as any, the middle one."""
-    areas = region.sum(plane)
-    full = np.flatnonzero(areas >= 0.9 * areas.max())
-    return int(full[len(full) // 2])
 
 
 def to_grey(image: np.ndarray, shown: np.ndarray) -> np.ndarray:
