@@ -11,7 +11,9 @@ __version__ = "0.1.0"
 _HOMES = {
     "Aborted": "core.errors",
     "Atlas": "api.atlas",
+    "AtlasResampleImageFilter": "api.itk_filter",
     "Gallery": "api.match",
+    "GroupwiseRegistrationMethod": "api.itk_method",
     "InputError": "core.errors",
     "Settings": "core.settings",
     "align": "api.align",

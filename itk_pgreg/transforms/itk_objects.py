@@ -15,7 +15,10 @@ def kernel_transform(spline: Spline) -> Any:
     dimension = spline.source.shape[1]
     kind = itk.ThinPlateR2LogRSplineKernelTransform if dimension == 2 else itk.ThinPlateSplineKernelTransform
     transform = kind[itk.D, dimension].New()
-    for landmarks, points in (transform.GetSourceLandmarks(), spline.source), (transform.GetTargetLandmarks(), spline.target):
+    for landmarks, points in (
+        (transform.GetSourceLandmarks(), spline.source),
+        (transform.GetTargetLandmarks(), spline.target),
+    ):
         landmarks.SetPoints(itk.vector_container_from_array(points[:, ::-1].astype(float).flatten()))
     transform.ComputeWMatrix()  # without it, TransformPoint crashes the process
     return transform
