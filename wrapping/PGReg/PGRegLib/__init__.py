@@ -1,0 +1,1 @@
+"""The parts of the PGReg module that need no Qt."""
