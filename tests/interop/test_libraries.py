@@ -12,6 +12,7 @@ from dicom_files import dataset_of, write_dicom
 from PIL import Image
 
 import itk_pgreg
+from itk_pgreg.core.phantoms import phantom
 from itk_pgreg.transforms.itk_objects import to_itk_image
 
 SPACING = 0.8
@@ -122,3 +123,24 @@ def test_a_run_on_files_never_imports_itk(atlas, files, tmp_path):
     run = subprocess.run([sys.executable, "-c", script, "label", atlas.folder, files / "IM0001", "-o", tmp_path])
     assert run.returncode == 0
     assert itk_pgreg.load(tmp_path).names == ["IM0001"]
+
+
+def test_volumes_of_itk_and_nibabel():
+    rng = np.random.default_rng(1)
+    volumes = [phantom(rng, 48, 3, spread=0.4).pixels for _ in range(3)]
+    images = [to_itk_image(placed(pixels, (0.8,) * 3, (5, -9, 30), np.eye(3).ravel())) for pixels in volumes]
+    result = itk_pgreg.register(images, start="affine")
+    mean, transform = result.mean_image(), result.atlas_to_image(1)
+    theirs = itk.resample_image_filter(images[1], transform=transform, use_reference_image=True, reference_image=mean)
+    assert np.abs(np.asarray(theirs, int) - np.asarray(result.warp_image(images[1], 1))).max() <= 1
+
+    spline, point = result.fit(1).sparse.spline, np.array(result.model.frame) / 2
+    expected = 0.8 * spline(point[None])[0, ::-1] + (5, -9, 30)
+    found = result.initial_transform(1).TransformPoint((point[::-1] * result.model.pixel_size).tolist())
+    assert np.allclose(tuple(found), expected, atol=1e-3)
+
+    in_ras = nibabel.affines.from_matvec(np.diag([-0.8, -0.8, 0.8]), [-5, 9, 30])
+    flipped = nibabel.as_closest_canonical(nibabel.Nifti1Image(volumes[1].T, in_ras))
+    both = result.label([images[1], flipped])
+    places = [both.atlas_to_image(k, "SimpleITK").TransformPoint(point[::-1] * result.model.pixel_size) for k in (0, 1)]
+    assert np.allclose(*places, atol=0.1)
