@@ -83,16 +83,19 @@ def paper():
 def growth():
     """One gallery of generated bellies, added to twice. Queries run on one thread."""
     rng, gallery = np.random.default_rng(0), itk_pgreg.Gallery()
-    queries = {str(k): belly(k, rng) for k in range(30)}
+    queries = {str(k): belly(k, rng)[28:-28] for k in range(20)}
+    strangers = {str(k): belly(k, rng)[28:-28] for k in range(9000, 9020)}
     for size in 50, 500, 5000:
-        images = {str(k): belly(k, rng) for k in range(len(gallery), size)}
+        images = {str(k): belly(k, rng)[28:-28] for k in range(len(gallery), size)}
         start = time.perf_counter()
         gallery.add(images).match({"first": queries["0"]})
         built = time.perf_counter()
         answers = gallery.match(queries, threads=1).answers
         each = 1000 * (time.perf_counter() - built) / len(queries)
         first = np.mean([answer.candidates[0].image == answer.query for answer in answers])
-        print(f"gallery of {size}: {each:.0f} ms a query, top1 {first:.2f}; adding took {built - start:.1f} s")
+        new = np.mean([answer.probably_new for answer in gallery.match(strangers).answers])
+        shares = f"top1 {first:.2f}, strangers called new {new:.2f}"
+        print(f"gallery of {size}: {each:.0f} ms a query, {shares}; adding took {built - start:.1f} s")
 
 
 if __name__ == "__main__":

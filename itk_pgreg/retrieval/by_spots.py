@@ -22,6 +22,7 @@ from itk_pgreg.retrieval.votes import Votes
 from itk_pgreg.transforms.warp import Warp, grid_shape
 
 DIRECTIONS = 3
+"""A query asks with each spot facing this many ways; the gallery keeps only the brightest."""
 NEIGHBOURS = 10
 MOST_COUNTED = 100
 """Only this many images, those with the most votes, have their votes checked against each other."""

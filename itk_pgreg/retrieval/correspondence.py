@@ -13,11 +13,12 @@ from itk_pgreg.transforms.tps import coefficients, design_matrix
 ROUNDS = 3
 REACH = 14.0
 """How far the match may grow in a round, in spot scales."""
-CHANCE = 0.5
-"""The cosine that an unrelated spot in about the right place often reaches."""
-SPREAD = 0.1
+CHANCE, SPREAD = 0.5, 0.1
+"""The cosine that an unrelated spot in about the right place often reaches, and a cosine's deviation."""
 GEOMETRY = 0.3
+"""The weight of the arcs against the parts: alpha in the thesis's equation 3.1."""
 SLACK = 30.0
+"""How loosely a bend follows its points, with lengths in spot scales."""
 
 
 def as_rows(points: np.ndarray) -> np.ndarray:

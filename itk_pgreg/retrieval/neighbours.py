@@ -54,7 +54,7 @@ class Cells:
 
     @classmethod
     def learn(cls, codes: np.ndarray) -> "Cells":
-        """Spherical k-means on a sample. SciPy's has Euclidean cells, whose sizes are far less even here."""
+        """Spherical k-means on a sample, with the centres kept at unit length so that a product ranks them."""
         count = _cell_count(len(codes))
         some = np.random.default_rng(0).permutation(len(codes))[: 40 * count]
         examples = codes[some].astype(np.float32)

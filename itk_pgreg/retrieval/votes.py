@@ -10,6 +10,7 @@ from itk_pgreg.retrieval.spots import Spots
 NEAREST, FURTHEST = 2.0, 25.0
 """Two votes can agree if their spots are this many spot scales apart. A body is nearly rigid so far."""
 STRAIN = 0.25
+"""How far the skin between them may stretch or turn, as a share of their distance."""
 BEST_VOTES = 10
 """An image's support is that of its best few votes."""
 MOST_SEEDS = 100
