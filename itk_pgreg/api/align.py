@@ -213,7 +213,7 @@ def align(
 
 def _weights(mask: Any, target: _Side) -> np.ndarray:
     name = _name_of(mask, "mask")
-    marked = on_grid(read_one(mask), target.raster.geometry, name, target.name).any(0, keepdims=True)
+    marked = np.asarray(on_grid(read_one(mask), target.raster.geometry, name, target.name).any(0))[None]
     weights = sample(marked, affine.grid_field(target.picture.to_stored, target.picture.shape))[0]
     if not weights.any():
         raise InputError(f"{name}: the mask is empty")

@@ -47,7 +47,7 @@ class Photograph:
         body = None
         if self.mask:
             with naming(f"its mask {self.mask.name}"):
-                marked = on_grid(self.mask.read(), geometry, "it", "the photograph").any(0, keepdims=True)
+                marked = np.asarray(on_grid(self.mask.read(), geometry, "it", "the photograph").any(0))[None]
             body = sample(marked, affine.grid_field(picture.to_stored, picture.shape))[0] > 0.5
         pattern = Pattern.cut_out(picture, body)
         if self.midline is None:
