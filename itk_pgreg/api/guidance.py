@@ -33,6 +33,7 @@ class Hints:
     reference: str | None = None
     mask: Picture | None = None
     marked: Mapping[str, np.ndarray] = field(default_factory=dict)
+    rough: bool = False
 
 
 class Geometries(Mapping[str, Geometry]):
@@ -82,12 +83,17 @@ def check_hints(
             if not marked or not marked_images(np.array(list(marked.values()))).any():
                 raise InputError("--start landmarks needs an image with at least three points, or four in a volume")
     if mask is None or name is None:
-        return Hints(name, None, marked)
+        return Hints(name, None, marked, transforms is not None)
     what = str(mask) if isinstance(mask, str | Path) else "the mask"
     inside = (on_grid(read_one(mask), geometries[name], what, name) > 0).any(0, keepdims=True)
     if not inside.any():
         raise InputError(f"{what} is empty: no pixel is above zero")
-    return Hints(name, None if inside.all() else Picture.from_pixels(inside, geometries[name].axes), marked)
+    return Hints(
+        name,
+        None if inside.all() else Picture.from_pixels(inside, geometries[name].axes),
+        marked,
+        transforms is not None,
+    )
 
 
 def _reference_name(sources: Sequence[Source], reference: Any) -> str:
@@ -125,4 +131,4 @@ def guidance_of(hints: Hints, pictures: Mapping[str, Picture]) -> Guidance:
         return Guidance(reference, hints.mask)
     none = np.full_like(next(iter(hints.marked.values())), np.nan)
     marks = np.array([affine.apply(np.linalg.inv(p.to_stored), hints.marked.get(n, none)) for n, p in pictures.items()])
-    return Guidance(reference, hints.mask, marks[:, np.isfinite(marks[..., 0]).any(0)])
+    return Guidance(reference, hints.mask, marks[:, np.isfinite(marks[..., 0]).any(0)], hints.rough)

@@ -8,8 +8,8 @@ import numpy as np
 from itk_pgreg.core.picture import Picture
 from itk_pgreg.core.settings import Settings
 from itk_pgreg.core.workers import Workers
-from itk_pgreg.groupwise.driver import Group, Survey, refine, shares_of, survey, usual_agreement
-from itk_pgreg.groupwise.levels import SCHEDULES, Level
+from itk_pgreg.groupwise.driver import Group, Survey, escape_all, refine, shares_of, survey, usual_agreement
+from itk_pgreg.groupwise.levels import SCHEDULES, Level, cascaded
 from itk_pgreg.labelling.model import Fit, Model, Sparse, enough_agreement, sparse_of
 from itk_pgreg.labelling.rivals import Attempt
 from itk_pgreg.labelling.summary import Means, contest_of, summarise
@@ -33,11 +33,13 @@ class Guidance:
     reference : the number of the picture to take parts from.
     mask : a region of interest on it.
     marks : ``(pictures, landmarks, D)`` for the landmark start, NaN where absent.
+    rough : the marks stand for transforms that may be no better than affine.
     """
 
     reference: int | None = None
     mask: Picture | None = None
     marks: np.ndarray | None = None
+    rough: bool = False
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,6 @@ class Learnt:
     model: Model
     means: Means
     fits: list[Fit]
-    reference: int
 
 
 def learn(
@@ -63,7 +64,9 @@ def learn(
         if guidance.marks is not None:
             posed = posed_by_marks(posed, guidance.marks, settings.mirror)
     schedule, reference = SCHEDULES[len(posed.frame)], int(posed.typical[0])
-    marked = marked_images(guidance.marks) if guidance.marks is not None else np.zeros(count, bool)
+    marked = (
+        marked_images(guidance.marks) if guidance.marks is not None and not guidance.rough else np.zeros(count, bool)
+    )
     relearn = settings.relearn and settings.start != "affine" and not marked.all()
     first = np.arange(count)
     if relearn:  # at random among the better posed, beside the reference and any marked ones
@@ -81,7 +84,9 @@ def learn(
     group = Group(few.pictures, start.warps, posed.frame, np.ones(len(first)), region)
     if after_round and not relearn:
         after_round(group)
-    group = dense("first fit", group, schedule.capture * (settings.start == "affine") + schedule.first)
+    group = dense(
+        "first fit", group, schedule.capture * (settings.start == "affine" or guidance.rough) + schedule.first
+    )
     anchors, sites = (carried(points, start.warps, group.warps) for points in (start.anchors, start.sites))
     splines = (Spline(anchors, warp(start.anchors)) for warp in start.warps)
     starts = [Sparse(*row) for row in zip(splines, start.points, start.confidence)]
@@ -97,13 +102,17 @@ def learn(
         if after_round:
             after_round(group)
     before = group.warps
-    group = dense("final fit", group, schedule.final)
+    levels = cascaded(schedule.final, posed.frame) if settings.regulariser == "cascade" else schedule.final
+    group = dense("final fit", group, [level for level in levels if level.step > 1])
+    with workers.stage("escape", 5 * count):
+        group = escape_all(group, schedule.bold, schedule.first[-1], workers)
+    group = dense("fine fit", group, [level for level in levels if level.step == 1])
     with workers.stage("model", 12 * count):
         sources = {id(row.spline.source): row.spline.source for row in starts}
         moved = {key: carried(points, before, group.warps) for key, points in sources.items()}
         starts = [replace(row, spline=Spline(moved[id(row.spline.source)], row.spline.target)) for row in starts]
         kept = carried(sites, before, group.warps), start.radii
-        return Learnt(*summarise(group, starts, kept, units, settings.mirror, rng, workers), reference)
+        return Learnt(*summarise(group, starts, kept, units, settings.mirror, rng, workers))
 
 
 def _start(

@@ -40,5 +40,3 @@ def main(argv: Sequence[str] | None = None) -> int:
         say("pgreg: interrupted")
         return 1
     return 0
-
-

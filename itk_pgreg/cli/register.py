@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     terminal.add_threads(parser)
     terminal.add_scheduler(parser)
     method = parser.add_argument_group("method", "The defaults suit any set.")
-    for name, what in (("parts", "the kind of part"), ("select", "the selector"), ("start", "the start")):
+    for name, what in zip(CHOICES, ("the kind of part", "the selector", "the start", "of the dense stage")):
         method.add_argument(f"--{name}", choices=CHOICES[name], help=f"{what} (default: {getattr(Settings, name)})")
     for name, what in (
         ("models", "start each image from the best of N models (default: 1)"),

@@ -14,6 +14,7 @@ from itk_pgreg.core.sampling import sample, sample_inside
 
 MOST_PIXELS = {2: 640_000, 3: 1_200_000}
 SHORTEST_SIDE = 12
+MARGIN = 0.045
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,14 @@ class Picture:
     def digest(self) -> str:
         """A hash of the content, which orders a set whatever its files are called."""
         return hashlib.sha256(self.levels[1][0].tobytes()).hexdigest()
+
+    def clear_of_edge(self, field: np.ndarray) -> np.ndarray:
+        """Which level-0 points ``(D, *grid)`` lie inside the film's margin, where its edges and marks are.
+
+        A volume has no such margin.
+        """
+        margin = MARGIN * affine.side_of(self.shape) if len(field) == 2 else -0.5
+        return np.all([(axis >= margin) & (axis <= n - 1 - margin) for axis, n in zip(field, self.shape)], 0)
 
     def level_for(self, step: float) -> int:
         """The level to sample when neighbouring points lie `step` level-0 pixels apart."""

@@ -4,7 +4,12 @@ from dataclasses import dataclass
 
 from itk_pgreg.core.errors import InputError
 
-CHOICES = {"parts": ("patch", "sift"), "select": ("voting", "genetic"), "start": ("parts", "affine", "landmarks")}
+CHOICES = {
+    "parts": ("patch", "sift"),
+    "select": ("voting", "genetic"),
+    "start": ("parts", "affine", "landmarks"),
+    "regulariser": ("bending", "cascade"),
+}
 METHODS = ("mesh", "aam", "tps")
 """The ways to fit a new image, the most accurate first."""
 
@@ -18,6 +23,7 @@ class Settings:
     parts : ``patch`` or ``sift``.
     select : ``voting`` or ``genetic``.
     start : ``parts``, ``affine`` or ``landmarks``.
+    regulariser : of the dense stage, ``bending`` or ``cascade``.
     models : with more than one, each image starts from the model that suits it best.
     part_count : the number of parts in a selected model. By default the selector decides.
     votes : how many random models vote on each part, the thesis's ``r``.
@@ -30,6 +36,7 @@ class Settings:
     parts: str = "patch"
     select: str = "voting"
     start: str = "parts"
+    regulariser: str = "bending"
     models: int = 1
     part_count: int | None = None
     votes: int = 10

@@ -14,6 +14,8 @@ from itk_pgreg.core.records import MISSING
 
 SHARPNESS = 0.8
 """The log odds of a candidate fall by this much for each unit of its cost."""
+ALLOWANCE = 0.7
+"""A part that looks unusual fits badly everywhere, so this share of its best cost is forgiven."""
 UNFOUND = np.exp(-3.0)
 """The odds that a part is at none of its candidates."""
 REDUNDANCY = 6.0
@@ -58,7 +60,7 @@ class Consensus:
         Returns them with their log probabilities ``(n,)``, and each part's expected place ``(n, parts, D)``
         and chance of having been found ``(n, parts)``.
         """
-        evidence = np.exp(-SHARPNESS * np.maximum(costs[:, :MISSING], -1))
+        evidence = np.exp(-SHARPNESS * np.maximum(costs[:, :MISSING] - ALLOWANCE * np.maximum(costs[:, :1], 0), -1))
         real = points[:, :MISSING]
         for width in WIDTHS:
             variance = ((width * self.noise) ** 2).astype(np.float32)

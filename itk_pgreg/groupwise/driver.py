@@ -21,6 +21,8 @@ from itk_pgreg.transforms.warp import Warp
 SOFT = 0.1
 """The stiffness where the images agree on nothing, as a share of the level's."""
 MODES = 20
+GAIN = 0.03
+"""What a bold move must add to the local correlation, as a share of a typical cell's."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ class Target:
         metric = search_pull if level.reach else difference_pull
         for _ in range(level.iterations):
             pull = metric(self.template, view or self.view(picture, warp))
-            warp, view = descend(warp, pull, self.regulariser, level.step, self.template.unit), None
+            warp, view = descend(warp, pull, self.regulariser, level, self.template.unit), None
         return warp
 
 
@@ -115,14 +117,44 @@ def survey(group: Group, level: Level, workers: Workers) -> Survey:
     warps = [warp.regrid(frame, level.spacing) for warp in group.warps]
     views = workers.map(lambda picture, warp: View.of(picture, warp, frame, level), group.pictures, warps)
     template = Template.of(views, group.shares, frame, level)
+    # What lies at the edge of most films is the film's own, however well the images agree on it.
+    clear = np.mean([picture.clear_of_edge(warp.positions()) for picture, warp in zip(group.pictures[:32], warps)], 0)
+    focus = template.spread(np.clip(4 * clear - 0.5, 0, 1).astype(np.float32))
     if group.region:
         inside = warps[group.region[1]].view(group.region[0], level.shape(frame), level.step)[0]
-        template = replace(template, mean=template.mean * np.minimum(1, 4 * smooth(inside, 8 / level.step)))
+        focus = focus * np.minimum(1, 4 * smooth(inside, 8 / level.step))
+    template = replace(template, mean=template.mean * focus)
     parts_of_mean = group.shares / group.shares.sum()
     agreements = np.array(workers.map(template.agreement, views, parts_of_mean))
     shares = shares_of(agreements)
     modes = shape_modes(warps, shares, template.structure, min(MODES, int(shares.sum()) // 4))
     return Survey(replace(group, warps=warps, shares=shares), Target(template, modes), views, agreements, parts_of_mean)
+
+
+def escape(bold: Target, judge: Target, picture: Picture, warp: Warp) -> Warp:
+    """Try a far-reaching coarse search, and keep its moves only where the finer `judge` then clearly gains.
+
+    Taken everywhere, a coarse level would damage a good fit. Taken nowhere, a junction that lies far along
+    an edge stays where it is.
+    """
+    template = judge.template
+    warp = warp.regrid(template.frame, template.level.spacing)
+    rival = judge.fit(picture, bold.fit(picture, warp))
+    before, after = (template.sums(judge.view(picture, each))[:1] for each in (warp, rival))
+    own = template.own_response[-1]
+    better = smooth(after - before, 2.0) > GAIN * float((own * own).sum() / (own.sum() + 1e-12))
+    share = np.minimum(1, 3 * smooth(better, 2.0))
+    return replace(warp, displacement=warp.displacement + share * (rival.displacement - warp.displacement)).unfolded()
+
+
+def escape_all(group: Group, bold: Level, judge: Level, workers: Workers) -> Group:
+    """`escape` for the images that fit well. The coarse look of an unusual one would only mislead it."""
+    coarse, seen = survey(group, bold, workers).target, survey(group, judge, workers)
+
+    def tried(picture: Picture, warp: Warp, share: float) -> Warp:
+        return escape(coarse, seen.target, picture, warp) if share > 0 else warp
+
+    return replace(seen.group, warps=workers.map(tried, group.pictures, seen.group.warps, seen.group.shares))
 
 
 def refine(

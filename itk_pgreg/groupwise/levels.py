@@ -1,8 +1,9 @@
 """The schedule of the dense stage."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from itk_pgreg.cascade.rings import last_ring
 from itk_pgreg.core.filters import reduced_shape
 
 
@@ -18,6 +19,8 @@ class Level:
     stiffness : weight of the bending energy.
     rounds : how often the mean is rebuilt.
     iterations : steps for each image in a round.
+    caution : scales what the re-search charges for a long or uneven move.
+    ring : if given, each step keeps only the cascade's frequency rings up to this one.
     """
 
     step: int
@@ -26,6 +29,8 @@ class Level:
     stiffness: float
     rounds: int
     iterations: int = 1
+    caution: float = 1.0
+    ring: int | None = None
 
     @property
     def spacing(self) -> float:
@@ -44,11 +49,13 @@ class Schedule:
     capture : coarse levels for an affine start. They would damage a better one.
     first : enough to get a sharp mean to relearn the parts from. Its last level also judges rival starts.
     final : from a good start to the result.
+    bold : a far-reaching search before the last level, whose moves are kept only where they help.
     """
 
     capture: tuple[Level, ...]
     first: tuple[Level, ...]
     final: tuple[Level, ...]
+    bold: Level
 
 
 SCHEDULES = {
@@ -56,11 +63,21 @@ SCHEDULES = {
         capture=(Level(8, 4, 5, 1.0, 2), Level(4, 4, 5, 0.3, 3)),
         first=(Level(2, 4, 4, 0.3, 1), Level(2, 4, 0, 0.1, 1, 2)),
         final=(Level(2, 4, 4, 0.2, 2), Level(2, 4, 0, 0.1, 1, 2), Level(1, 8, 0, 0.1, 2, 2)),
+        bold=Level(4, 4, 6, 0.05, 1, caution=0.15),
     ),
     3: Schedule(
         capture=(Level(4, 2, 2, 1.0, 2),),
         first=(Level(2, 2, 0, 0.3, 2, 2),),
         final=(Level(2, 2, 0, 0.3, 1, 2), Level(1, 4, 0, 0.3, 2, 2)),
+        bold=Level(4, 2, 2, 0.1, 1, caution=0.3),
     ),
 }
 """By the number of dimensions: a volume's frame has far fewer pixels to a side."""
+
+
+def cascaded(levels: Sequence[Level], frame: Sequence[int]) -> tuple[Level, ...]:
+    """The levels regularised by the scale cascade: little bending, and a finer ring in each of the last rounds."""
+    rounds = [level for level in levels for _ in range(level.rounds)]
+    finest = last_ring(int(max(frame) / levels[-1].spacing))
+    rings = [finest - min(2, (len(rounds) - k) // 2) for k in range(len(rounds))]
+    return tuple(replace(level, rounds=1, stiffness=level.stiffness / 10, ring=k) for level, k in zip(rounds, rings))

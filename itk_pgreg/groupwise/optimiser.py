@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from itk_pgreg.cascade.rings import filter_up_to
+from itk_pgreg.groupwise.levels import Level
 from itk_pgreg.groupwise.regulariser import Regulariser
 from itk_pgreg.transforms.warp import Warp
 
@@ -25,11 +27,13 @@ class Pull:
     hessian: np.ndarray
 
 
-def descend(warp: Warp, pull: Pull, regulariser: Regulariser, step: int, unit: float) -> Warp:
-    """The warp after one step, free of folds. `step` is the level's pixel size and `unit` a typical Hessian."""
-    force = pull.force - regulariser.gradient(warp.displacement / np.float32(step))
+def descend(warp: Warp, pull: Pull, regulariser: Regulariser, level: Level, unit: float) -> Warp:
+    """The warp after one step, free of folds. `unit` is a typical Hessian."""
+    force = pull.force - regulariser.gradient(warp.displacement / np.float32(level.step))
     move = regulariser.solve(pull.hessian, force, DAMPING * unit, ITERATIONS)
-    return warp.after(move * np.float32(step)).unfolded()
+    if level.ring is not None:
+        move = filter_up_to(move, level.ring)
+    return warp.after(move * np.float32(level.step)).unfolded()
 
 
 def step_within(basis: np.ndarray, pull: Pull, stiffness: float, scores: np.ndarray | float = 0.0) -> np.ndarray:

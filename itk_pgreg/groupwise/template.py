@@ -57,11 +57,17 @@ class Template:
     def grid(self) -> tuple[int, ...]:
         return grid_shape(self.frame, self.level.spacing)
 
+    @cached_property
+    def _tents(self) -> list[np.ndarray]:
+        return [tent_weights(n, 1 / self.level.cell, nodes) for n, nodes in zip(self.weight.shape, self.grid)]
+
+    def spread(self, values: np.ndarray) -> np.ndarray:
+        """Interpolate values at the nodes to every pixel."""
+        return along_axes(self._tents, values)
+
     def pool(self, fields: np.ndarray) -> np.ndarray:
         """Average fields around each node, under the node's own interpolation weights."""
-        cell = self.level.cell
-        weights = [tent_weights(n, 1 / cell, nodes).T / cell for n, nodes in zip(self.weight.shape, self.grid)]
-        return along_axes(weights, fields)
+        return along_axes([tent.T for tent in self._tents], fields) / self.level.cell ** len(self.frame)
 
     @cached_property
     def probes(self) -> np.ndarray:

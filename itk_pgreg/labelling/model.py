@@ -9,7 +9,7 @@ from itk_pgreg.core import affine
 from itk_pgreg.core.errors import InputError
 from itk_pgreg.core.picture import Picture
 from itk_pgreg.core.sampling import sample, sample_inside
-from itk_pgreg.groupwise.driver import Target
+from itk_pgreg.groupwise.driver import Target, escape
 from itk_pgreg.groupwise.levels import SCHEDULES
 from itk_pgreg.groupwise.template import View
 from itk_pgreg.labelling.rivals import Attempt, Contest
@@ -73,7 +73,7 @@ class Model:
 
     Attributes
     ----------
-    coarse, fine : the mean at half and at full size.
+    bold, coarse, fine : the mean at a quarter, at half and at full size.
     region : from 0 to 1 at each pixel of `coarse`: where the object is.
     radii : of the selected model's parts, which are the locator's first, in frame pixels.
     pixel_size, calibrated : the side of a frame pixel, and whether that is in mm or in typical image pixels.
@@ -81,6 +81,7 @@ class Model:
 
     pose: PoseModel
     locator: Locator
+    bold: Target
     coarse: Target
     fine: Target
     standard: Standard
@@ -114,9 +115,12 @@ class Model:
         if len(picture.shape) != len(self.frame):
             raise InputError(f"is {len(picture.shape)}D, and the atlas is {len(self.frame)}D")
         first = self._contest.first(picture.with_channels(len(self.coarse.template.mean)))
-        best = self._contest.improved(first, enough_agreement(self.standard.typical, self.standard.spread))
+        enough = enough_agreement(self.standard.typical, self.standard.spread)
+        best = self._contest.improved(first, enough)
         picture, located, warp = best.picture, best.located, best.warp
         for target in self._targets:
+            if target is self._targets[-1] and best.agreement >= enough:
+                warp = escape(self.bold, self.coarse, picture, warp)
             warp = target.fit(picture, warp)
         view = self.coarse.view(picture, warp)
         # The verdict is the mesh's under every method, since the standard was set by mesh fits.

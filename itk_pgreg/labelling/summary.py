@@ -1,15 +1,15 @@
 """From a registered group to its model, its mean image and the fit of each of its images."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage
 
 from itk_pgreg.core import affine
-from itk_pgreg.core.filters import along_axes, smooth
+from itk_pgreg.core.filters import along_axes, reduced_shape, smooth
 from itk_pgreg.core.workers import Workers
-from itk_pgreg.groupwise.driver import Group, Survey, survey
+from itk_pgreg.groupwise.driver import Group, Survey, Target, survey
 from itk_pgreg.groupwise.levels import SCHEDULES
 from itk_pgreg.labelling.model import Fit, Model, Sparse, nodes_inside
 from itk_pgreg.labelling.rivals import Contest
@@ -45,14 +45,9 @@ def contest_of(seen: Survey, kept: np.ndarray, mirror: bool, rng: np.random.Gene
     return Contest(pose, Locator.learn(seen, kept, rng, workers), seen.target)
 
 
-def object_nodes(usual: np.ndarray, seen_by: np.ndarray) -> np.ndarray:
-    """The nodes of the main connected region where the images agree, with its holes filled.
-
-    `seen_by` is the share of the images that hold each node. The films' own edges agree too, and would
-    enclose the margins with their labels, so nodes near the edge of what most images hold are left out.
-    """
-    within = ndimage.binary_erosion(seen_by > 0.5, iterations=2, border_value=1)
-    agreed = ndimage.binary_opening((usual > 0.5 * np.percentile(usual, 95)) & within)
+def object_nodes(usual: np.ndarray) -> np.ndarray:
+    """The nodes of the main connected region where the images agree, with its holes filled."""
+    agreed = ndimage.binary_opening(usual > 0.5 * np.percentile(usual, 95))
     labels, count = ndimage.label(ndimage.binary_dilation(agreed))
     if not count:
         return np.ones(usual.shape, bool)
@@ -87,22 +82,19 @@ def summarise(
 ) -> tuple[Model, Means, list[Fit]]:
     """`kept` are the sites and radii of the selected parts, and `units` each picture's mm per pixel, or NaN."""
     frame, schedule = group.frame, SCHEDULES[len(group.frame)]
-    fine = survey(group, schedule.final[-1], workers).target
-    seen = survey(group, schedule.first[-1], workers)
-    template, level = seen.target.template, schedule.first[-1]
-    locals_ = workers.map(lambda *row: local_correlation(template.sums(*row)), seen.views, seen.parts_of_mean)
+    level, seen = schedule.first[-1], survey(group, schedule.first[-1], workers)
     insides = workers.map(nodes_inside, group.pictures, seen.group.warps)
-    standard = Standard.learn(seen.agreements, locals_, template.structure)
+    held = np.average(insides, 0, group.shares) > 0.85  # a place that images often lack is not missed
+    nodes = object_nodes(_standard(seen, held, workers)[0].usual * (seen.target.template.structure > 0.05))
+    soft = np.clip(3 * smooth(nodes[None], 1.0)[0] - 0.5, 0, 1)
+    region, shown = (_at_pixels(soft, level.spacing, frame, step) for step in (level.step, 1))
+    bold, fine = (survey(group, each, workers).target for each in (schedule.bold, schedule.final[-1]))
+    bold, coarse, fine = (_object_only(target, soft, level.spacing) for target in (bold, seen.target, fine))
+    standard, seen, locals_ = _standard(replace(seen, target=coarse), held, workers)
     statuses = np.array([standard.verdict(*row)[0] for row in zip(seen.agreements, locals_, insides)])
     # A set with too few ok images still needs its models, from whatever has not failed.
     good = next(np.flatnonzero(m) for m in (statuses == "ok", statuses != "failed", statuses != "") if m.sum() >= 2)
 
-    nodes = object_nodes(standard.usual, np.mean(insides, 0))
-    soft = np.clip(3 * smooth(nodes[None], 1.0)[0] - 0.5, 0, 1)
-    region, shown = (
-        along_axes([tent_weights(n, step / level.spacing, k) for n, k in zip(shape, nodes.shape)], soft)
-        for step, shape in ((level.step, level.shape(frame)), (1, frame))
-    )
     sites = np.argwhere(nodes[(slice(None, None, 2),) * nodes.ndim]) * 2 * level.spacing
     shape = ShapeModel.learn(sites, np.array([group.warps[k](sites) for k in good]))
     greys = workers.map(lambda k: _standard_grey(group, k, level.step, region), good)
@@ -116,7 +108,8 @@ def summarise(
     model = Model(
         contest.pose,
         contest.locator,
-        seen.target,
+        bold,
+        coarse,
         fine,
         standard,
         shape,
@@ -135,6 +128,27 @@ def summarise(
         _mean_grey(group, first, shares, level.step, region, workers),
     )
     return model, means, fits
+
+
+def _standard(seen: Survey, held: np.ndarray, workers: Workers) -> tuple[Standard, Survey, list[np.ndarray]]:
+    """How the images agree with the survey's target: the standard, the survey with that, and each local map."""
+    template = seen.target.template
+    sums = workers.map(template.sums, seen.views, seen.parts_of_mean)
+    agreements, locals_ = np.array(list(map(template.correlation, sums))), list(map(local_correlation, sums))
+    return Standard.learn(agreements, locals_, template.structure * held), replace(seen, agreements=agreements), locals_
+
+
+def _at_pixels(values: np.ndarray, spacing: float, frame: Sequence[int], step: int) -> np.ndarray:
+    sides = zip(reduced_shape(frame, step), values.shape)
+    return along_axes([tent_weights(n, step / spacing, nodes) for n, nodes in sides], values)
+
+
+def _object_only(target: Target, soft: np.ndarray, spacing: float) -> Target:
+    """Without the film's labels, which can be read in the mean features of a small set."""
+    template = target.template
+    shown = _at_pixels(soft, spacing, template.frame, template.level.step)
+    weight = shown * template.weight + (1 - shown) * np.median(template.weight)
+    return replace(target, template=replace(template, mean=shown * template.mean, weight=weight))
 
 
 def _standard_grey(group: Group, image: int, step: int, region: np.ndarray) -> np.ndarray:

@@ -41,6 +41,7 @@ class Standard:
 
     @classmethod
     def learn(cls, agreements: np.ndarray, locals_: Sequence[np.ndarray], structure: np.ndarray) -> "Standard":
+        """`structure` is zero at the nodes that do not count."""
         typical, spread = usual_agreement(agreements)
         usual = np.median([local for local, a in zip(locals_, agreements) if a >= min(0.6 * typical, typical)], 0)
         importance = structure * (usual > 0.25)

@@ -15,9 +15,13 @@ from itk_pgreg.core.workers import Workers
 from itk_pgreg.pose.search import CELLS, Finder, Poses, alike, shading_of, turns, usual_turns, view_posed
 from itk_pgreg.pose.sketch import sketch
 
-SIDE = {2: 448, 3: 64}
-"""The object's side in the frame, unless the images hold less."""
+SIDE = {2: 432, 3: 64}
+"""The object's side in the frame, unless the images hold far less."""
+ENLARGE = 1.7
+"""Parts are sought at half size, so a small image is enlarged, or its detail would be lost to them."""
 MARGIN = 0.05
+AGREED = 0.3
+"""The object is where the mean sketch has this share of its greatest strength."""
 TRIALS, JURY = 6, 24
 
 
@@ -66,7 +70,7 @@ def pose_set(
     matrices, cells = _common_frame(pictures, matrices, scores, cells)
 
     size = np.median([affine.scale_of(m) for m in matrices]) * side_of(cells)
-    zoom = np.clip(size, SIDE[dimension] / 2.5, SIDE[dimension]) / side_of(cells)
+    zoom = np.clip(ENLARGE * size, SIDE[dimension] / 2.5, SIDE[dimension]) / side_of(cells)
     extent = (np.array(cells) - 1) * zoom
     frame = tuple(int(n) for n in 8 * np.ceil((extent + 2 * MARGIN * side_of(extent)) / 8) + 1)
     poses = matrices @ affine.matrix(np.eye(dimension) / zoom, (extent + 1 - frame) / 2 / zoom)
@@ -104,7 +108,7 @@ def _common_frame(
     mean = np.mean([sketch(pictures[k], matrices[k], window) for k in best], 0)
     seen = np.mean([pictures[k].view_affine(matrices[k], window)[1] for k in best], 0)
     strength = np.sqrt(smooth(energy_of(mean), 0.8)[0])
-    near = smooth((strength > 0.3 * np.percentile(strength, 98))[None], 1.0)[0] > 0.1
+    near = smooth((strength > AGREED * np.percentile(strength, 98))[None], 1.0)[0] > 0.1
     places = np.argwhere(near & (seen >= 0.5))
     if not len(places):
         places = affine.corners(window).astype(int)

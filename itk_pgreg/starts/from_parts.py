@@ -54,6 +54,8 @@ class PartSearch:
         # The tip of a limb moves too much to show in that mean, so the reference's structure nearby counts too.
         own = smooth(energy_of(describe(*posed.view(posed.typical[0], coarse))), 1.5)[0]
         region = (smooth(region[None], 2.5)[0] > 0.1) & (own >= 0.3 * np.percentile(own, 90))
+        fields = (affine.grid_field(posed.poses[k] @ affine.scaling(coarse, own.ndim), own.shape) for k in typical)
+        region &= np.mean([posed.pictures[k].clear_of_edge(field) for k, field in zip(typical, fields)], 0) > 0.3
         return sample(region[None], affine.grid_field(affine.scaling(1 / coarse, region.ndim), posed.frame))[0] > 0.5
 
     @cached_property

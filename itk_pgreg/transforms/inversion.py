@@ -20,9 +20,7 @@ def _moved_nodes(displacement: np.ndarray, spacing: float) -> np.ndarray:
 
 @kernel
 def _determinant(a: tuple, b: tuple, c: tuple) -> float:
-    return (
-        a[0] * (b[1] * c[2] - b[2] * c[1]) - a[1] * (b[0] * c[2] - b[2] * c[0]) + a[2] * (b[0] * c[1] - b[1] * c[0])
-    )
+    return a[0] * (b[1] * c[2] - b[2] * c[1]) - a[1] * (b[0] * c[2] - b[2] * c[0]) + a[2] * (b[0] * c[1] - b[1] * c[0])
 
 
 @kernel
@@ -105,9 +103,10 @@ def _newton(moved: np.ndarray, targets: np.ndarray, found: np.ndarray) -> None:
                 z, y, x = z - sz, y - sy, x - sx
                 continue
             a, b, c = (p[1], q[1], r[1]), (p[2], q[2], r[2]), (p[3], q[3], r[3])
-            best, scale = error, 1 / max(_determinant(a, b, c), 0.02)
-            sz, sy = scale * _determinant(miss, b, c), scale * _determinant(a, miss, c)
-            sx = scale * _determinant(a, b, miss)
+            sz, sy, sx = _determinant(miss, b, c), _determinant(a, miss, c), _determinant(a, b, miss)
+            # One cell's slopes say little about cells far away, so a step is at most two cells long.
+            best, scale = error, 1 / max(_determinant(a, b, c), 0.5 * np.sqrt(sz**2 + sy**2 + sx**2), 1e-6)
+            sz, sy, sx = scale * sz, scale * sy, scale * sx
             z, y, x = z + sz, y + sy, x + sx
         found[n, 0], found[n, 1], found[n, 2] = z, y, x
         uz, uy, ux = tz - z, ty - y, tx - x

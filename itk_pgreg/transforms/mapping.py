@@ -9,7 +9,7 @@ import SimpleITK as sitk
 from itk_pgreg.core import affine
 from itk_pgreg.transforms.warp import Warp, node_field
 
-INVERSE_REFINEMENT = {2: 3, 3: 1}
+INVERSE_REFINEMENT = {2: 3, 3: 2}
 """Nodes of the exported inverse to each cell of the warp, along an axis."""
 
 

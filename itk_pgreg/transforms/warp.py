@@ -115,7 +115,9 @@ class Warp:
         """Smooth the displacement locally until no cell shrinks below `least` of its volume at any corner."""
         displacement = self.displacement
         for attempt in range(200):
-            folded = smallest_jacobians(displacement, self.spacing) < least
+            # With a ring of cells around it, since the edge value that holds beyond the grid can fold too.
+            ringed = np.pad(displacement, [(0, 0)] + [(1, 1)] * len(self.grid), "edge")
+            folded = smallest_jacobians(ringed, self.spacing)[(slice(1, -1),) * len(self.grid)] < least
             if not folded.any():
                 break
             reach = 0.6 + 0.1 * attempt

@@ -75,10 +75,9 @@ def test_the_atlas_is_flat_where_the_labels_lie(result):
     assert np.ptp(mean[tuple(places.T)]) < 0.01 * np.ptp(mean)
 
 
-@pytest.mark.xfail(strict=True, reason="the mean features are not masked to the object")
 def test_the_model_holds_no_picture_of_the_labels(result):
     model, places = result.model, label_places(result)
-    for template in (model.coarse.template, model.fine.template):
+    for template in (model.bold.template, model.coarse.template, model.fine.template):
         there = template.mean[0][tuple((places // template.level.step).T)]
         assert np.abs(there).max() < 0.05 * np.abs(template.mean).max()
 

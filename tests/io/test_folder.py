@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from itk_pgreg.core.errors import InputError
-from itk_pgreg.io.folder import CONTENTS, listed_files, MANIFEST, OutputFolder, read_manifest, whole_file
+from itk_pgreg.io.folder import CONTENTS, MANIFEST, OutputFolder, listed_files, read_manifest, whole_file
 from itk_pgreg.io.records import read_record, to_bytes
 from itk_pgreg.io.tables import from_text, write_table
 

@@ -1,0 +1,37 @@
+import shutil
+
+import pytest
+from hands import hands
+from PIL import Image
+
+from itk_pgreg.cli.main import main
+
+
+@pytest.fixture
+def pgreg(capsys):
+    """Runs a command, checks its status, and returns what it printed."""
+
+    def run(*arguments, status=0):
+        assert main([str(argument) for argument in arguments]) == status
+        return capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def study(tmp_path_factory):
+    """A folder with ``images``, ``new`` images and the first's ``atlas``; and the true joints."""
+    folder, (images, truth) = tmp_path_factory.mktemp("study"), hands(16, spread=0.8)
+    for k, (name, image) in enumerate(images.items()):
+        (folder / ("images" if k < 12 else "new")).mkdir(exist_ok=True)
+        Image.fromarray(image).save(folder / ("images" if k < 12 else "new") / f"{name}.png")
+    (folder / "images" / "broken.png").write_bytes(b"\x89PNG and no more")
+    (folder / "images" / "notes.txt").write_text("not an image")
+    assert main(["register", str(folder / "images"), "-o", str(folder / "atlas")]) == 0
+    return folder, {f"{name}.png": points for name, points in truth.items()}
+
+
+@pytest.fixture
+def atlas(study, tmp_path):
+    """A copy of the study's atlas, free to change."""
+    return shutil.copytree(study[0] / "atlas", tmp_path / "atlas")
