@@ -143,13 +143,13 @@ def evaluate(
     geometries = [atlas.geometries[n].scaled(scales[n]) if n in scales else atlas.geometries[n] for n in truth]
     unit, fits, errors = common_unit(geometries), [atlas.fit(image) for image in truth], {}
     steps = np.array([g.spacing_mm if unit == "mm" else np.ones(len(g.shape)) for g in geometries])[:, None]
-    stages = {
+    stages: dict[str, Sequence[tuple[PointMap, PointMap]]] = {
         "before": [_start_maps(fit.sparse.spline) for fit in fits],
         "after": [(mapping.to_frame, mapping.to_image) for mapping in (Mapping(fit.warp) for fit in fits)],
     }
     for stage, maps in stages.items():
         mean = _mean(np.array([to_frame(points) for (to_frame, _), points in zip(maps, truth.values())]), 0)
-        found, wanted = steps * [to_image(mean) for _, to_image in maps], steps * list(truth.values())
+        found, wanted = steps * np.array([to_image(mean) for _, to_image in maps]), steps * np.array([*truth.values()])
         errors[f"point_{stage}"] = Errors(list(truth), names, np.linalg.norm(found - wanted, axis=-1))
         if curves:
             misses = np.full(found.shape[:2], np.nan)

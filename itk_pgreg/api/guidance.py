@@ -85,7 +85,7 @@ def check_hints(
     if mask is None or name is None:
         return Hints(name, None, marked, transforms is not None)
     what = str(mask) if isinstance(mask, str | Path) else "the mask"
-    inside = (on_grid(read_one(mask), geometries[name], what, name) > 0).any(0, keepdims=True)
+    inside = on_grid(read_one(mask), geometries[name], what, name).max(0, keepdims=True) > 0
     if not inside.any():
         raise InputError(f"{what} is empty: no pixel is above zero")
     return Hints(
@@ -103,9 +103,8 @@ def _reference_name(sources: Sequence[Source], reference: Any) -> str:
     if name is None and isinstance(reference, str | os.PathLike):
         name = NameIndex([source.name for source in sources]).find(os.fspath(reference))
     if name is None:
-        raise InputError(
-            f"the reference {reference if isinstance(reference, int | str | Path) else 'given'} is not one of the images"
-        )
+        shown = reference if isinstance(reference, int | str | Path) else "given"
+        raise InputError(f"the reference {shown} is not one of the images")
     return name
 
 

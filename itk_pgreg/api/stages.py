@@ -94,7 +94,9 @@ def learn(
         with workers.stage("relearn", 2 * count + 3 * len(first)):
             seen = survey(group, schedule.first[-1], workers)
             attempts, anchors = _search_again(seen, first, posed, sites, settings.mirror, rng, workers)
-            placed = {k: (group.pictures[i], group.warps[i], starts[i]) for i, k in enumerate(first) if marked[k]}
+            placed = {
+                k: (group.pictures[i], group.warps[i], starts[i]) for i, k in enumerate(first.tolist()) if marked[k]
+            }
             found = ((a.picture, a.warp, sparse_of(a, anchors, len(sites))) for a in attempts)
             pictures, warps, starts = map(list, zip(*(placed.get(k, row) for k, row in enumerate(found))))
             shares = shares_of(np.array([attempt.agreement for attempt in attempts]))

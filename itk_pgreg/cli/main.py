@@ -3,7 +3,6 @@
 import argparse
 from collections.abc import Sequence
 from importlib import import_module
-from importlib.util import find_spec
 
 from itk_pgreg import __version__
 from itk_pgreg.cli.terminal import say
@@ -16,7 +15,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="pgreg", description=__doc__)
     parser.add_argument("--version", action="version", version=f"pgreg {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for name in (name for name in COMMANDS if find_spec(f"itk_pgreg.cli.{name}")):
+    for name in COMMANDS:
         module = import_module(f"itk_pgreg.cli.{name}")
         text = module.__doc__ or ""
         command = commands.add_parser(name, help=text.splitlines()[0], description=text, allow_abbrev=False)

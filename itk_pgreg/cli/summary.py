@@ -41,8 +41,7 @@ def say_marks(atlas: "Atlas") -> None:
     for image, landmarks in list(report.disagreeing.items())[:LISTED]:
         say(f"Warning: {image} disagrees with the other marked images at landmarks {some(landmarks)}")
     if errors := report.leave_one_out:
-        say(
-            f"Leave-one-out error over {len(errors)} marked images: {sum(errors.values()) / len(errors):.2f} {report.unit}"
-        )
+        mean = sum(errors.values()) / len(errors)
+        say(f"Leave-one-out error over {len(errors)} marked images: {mean:.2f} {report.unit}")
     if atlas.landmark_names and atlas.folder:
         say(f"{len(atlas.landmark_names)} landmarks on each image: {atlas.folder / 'landmarks.csv'}")

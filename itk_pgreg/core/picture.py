@@ -12,7 +12,7 @@ from itk_pgreg.core.errors import InputError
 from itk_pgreg.core.filters import smooth
 from itk_pgreg.core.sampling import sample, sample_inside
 
-MOST_PIXELS = {2: 640_000, 3: 1_200_000}
+MOST_PIXELS = {2: 640_000, 3: 2_200_000}
 SHORTEST_SIDE = 12
 MARGIN = 0.045
 

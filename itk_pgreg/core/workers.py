@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from typing import TypeVar
 
 from itk_pgreg.core.blas import one_blas_thread
@@ -76,7 +75,7 @@ class Workers:
 
     def stream(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """Yield results in order, with only a few in memory at a time."""
-        return self._in_order(partial(self._pool.submit, function), items, 4 * self.threads)
+        return self._in_order(lambda item: self._pool.submit(function, item), items, 4 * self.threads)
 
     def distribute(self, job: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """`stream` on the caller's executor, if there is one. The job and the items must be picklable."""

@@ -20,7 +20,7 @@ class Level:
     rounds : how often the mean is rebuilt.
     iterations : steps for each image in a round.
     caution : scales what the re-search charges for a long or uneven move.
-    ring : if given, each step keeps only the cascade's frequency rings up to this one.
+    ring : if above 0, each step keeps only the cascade's frequency rings up to this one.
     """
 
     step: int
@@ -30,7 +30,7 @@ class Level:
     rounds: int
     iterations: int = 1
     caution: float = 1.0
-    ring: int | None = None
+    ring: int = 0
 
     @property
     def spacing(self) -> float:
@@ -79,5 +79,5 @@ def cascaded(levels: Sequence[Level], frame: Sequence[int]) -> tuple[Level, ...]
     """The levels regularised by the scale cascade: little bending, and a finer ring in each of the last rounds."""
     rounds = [level for level in levels for _ in range(level.rounds)]
     finest = last_ring(int(max(frame) / levels[-1].spacing))
-    rings = [finest - min(2, (len(rounds) - k) // 2) for k in range(len(rounds))]
+    rings = [max(1, finest - min(2, (len(rounds) - k) // 2)) for k in range(len(rounds))]
     return tuple(replace(level, rounds=1, stiffness=level.stiffness / 10, ring=k) for level, k in zip(rounds, rings))

@@ -31,7 +31,7 @@ def descend(warp: Warp, pull: Pull, regulariser: Regulariser, level: Level, unit
     """The warp after one step, free of folds. `unit` is a typical Hessian."""
     force = pull.force - regulariser.gradient(warp.displacement / np.float32(level.step))
     move = regulariser.solve(pull.hessian, force, DAMPING * unit, ITERATIONS)
-    if level.ring is not None:
+    if level.ring:
         move = filter_up_to(move, level.ring)
     return warp.after(move * np.float32(level.step)).unfolded()
 

@@ -15,6 +15,9 @@ POSES = 4
 ZOOM = 1.18
 MARGIN = 1.15
 """A rival that turns, mirrors or inverts the image must agree this much better: the object may be symmetric."""
+MIRROR_MARGIN = 1.04
+"""The same, for a mirrored pose that the pose search itself chose."""
+WRONG_TURNS = (1.1, 2.1, -2.4)
 
 
 @dataclass(frozen=True)
@@ -50,26 +53,34 @@ class Contest:
 
     def improved(self, best: Attempt, enough: float, share: float = 0.0) -> Attempt:
         """Try other poses, polarity and sizes, until one agrees `enough`."""
+        if best.warp.mirrored:
+            plain = next(pose for pose in self.pose(best.picture, len(self.pose.turns)) if np.linalg.det(pose) > 0)
+            rival = self.attempt(self._with_polarity(best.picture, plain), plain, share)
+            best = best if best.agreement > MIRROR_MARGIN * rival.agreement else rival
         if best.agreement >= enough:
             return best
-        first, frame = best, self.locator.frame
+        other = best  # the best of those that lie another way, while `best` stays the best of those that lie alike
         rivals = [(self._with_polarity(best.picture, pose), pose) for pose in self.pose(best.picture, POSES)]
         rivals.insert(1, (replace(best.picture, inverted=not best.picture.inverted), best.warp.affine))
+        settled, eye = best.warp.rebased(self.judge.template.structure).affine, np.eye(len(self.locator.frame))
+        rivals += [(best.picture, settled @ self._about_centre(zoom * eye)) for zoom in (1, ZOOM, 1 / ZOOM)]
         for picture, pose in rivals:
-            rival = self.attempt(picture, pose, share)
-            turns = affine.turn_of(np.array([first.warp.affine, pose]))
-            similar = alike(turns, turns).all() and picture.inverted == first.picture.inverted
-            if rival.agreement > max(best.agreement, first.agreement * (1 if similar else MARGIN)):
-                best = rival
-            if best.agreement >= enough:
-                return best
-        pose, centre = best.warp.rebased(self.judge.template.structure).affine, (np.array(frame) - 1) / 2
-        for zoom in (1, ZOOM, 1 / ZOOM):
-            rival = self.attempt(
-                best.picture, pose @ affine.matrix(zoom * np.eye(len(frame)), centre * (1 - zoom)), share
-            )
-            best = rival if rival.agreement > best.agreement else best
-        return best
+            rival, turns = self.attempt(picture, pose, share), affine.turn_of(np.array([best.warp.affine, pose]))
+            if alike(turns, turns).all() and picture.inverted == best.picture.inverted:
+                best = rival if rival.agreement > best.agreement else best
+            elif rival.agreement > other.agreement:
+                other = rival
+            if best.agreement >= enough or other.agreement >= max(enough, MARGIN * best.agreement):
+                break
+        return other if other.agreement >= MARGIN * best.agreement else best
+
+    def chance(self, picture: Picture, pose: np.ndarray, turn: float) -> float:
+        """The agreement that a picture reaches when it starts turned wrongly from its right `pose`."""
+        return self.attempt(picture, pose @ self._about_centre(affine.rotation(turn, len(pose) - 1))).agreement
+
+    def _about_centre(self, linear: np.ndarray) -> np.ndarray:
+        centre = (np.array(self.locator.frame) - 1) / 2
+        return affine.matrix(linear, centre - linear @ centre)
 
     def _with_polarity(self, picture: Picture, pose: np.ndarray) -> Picture:
         opposed = shading_of(picture, pose, self.locator.frame) @ self.pose.shading < 0

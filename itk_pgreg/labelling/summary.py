@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy import ndimage
@@ -12,7 +13,7 @@ from itk_pgreg.core.workers import Workers
 from itk_pgreg.groupwise.driver import Group, Survey, Target, survey
 from itk_pgreg.groupwise.levels import SCHEDULES
 from itk_pgreg.labelling.model import Fit, Model, Sparse, nodes_inside
-from itk_pgreg.labelling.rivals import Contest
+from itk_pgreg.labelling.rivals import WRONG_TURNS, Contest
 from itk_pgreg.labelling.verdict import Standard, local_correlation
 from itk_pgreg.models.appearance import AppearanceModel
 from itk_pgreg.models.shape import ShapeModel
@@ -62,7 +63,7 @@ def _mean_grey(
     total, cover, used = (
         np.zeros(shown.shape, np.float32),
         np.full(shown.shape, 1e-3, np.float32),
-        np.flatnonzero(shares),
+        np.flatnonzero(shares).tolist(),
     )
     for values, inside in workers.stream(lambda k: warps[k].view(group.pictures[k], shown.shape, step), used):
         total += values[0] * (inside + np.float32(1e-3 / len(used)))
@@ -91,19 +92,23 @@ def summarise(
     bold, fine = (survey(group, each, workers).target for each in (schedule.bold, schedule.final[-1]))
     bold, coarse, fine = (_object_only(target, soft, level.spacing) for target in (bold, seen.target, fine))
     standard, seen, locals_ = _standard(replace(seen, target=coarse), held, workers)
+    contest, best = contest_of(seen, kept[0], mirror, rng, workers), int(seen.agreements.argmax())
+    chances = workers.map(partial(contest.chance, group.pictures[best], group.warps[best].affine), WRONG_TURNS)
+    standard = replace(standard, chance=float(np.median(chances)))
     statuses = np.array([standard.verdict(*row)[0] for row in zip(seen.agreements, locals_, insides)])
     # A set with too few ok images still needs its models, from whatever has not failed.
     good = next(np.flatnonzero(m) for m in (statuses == "ok", statuses != "failed", statuses != "") if m.sum() >= 2)
 
     sites = np.argwhere(nodes[(slice(None, None, 2),) * nodes.ndim]) * 2 * level.spacing
-    shape = ShapeModel.learn(sites, np.array([group.warps[k](sites) for k in good]))
+    shape = ShapeModel.learn(sites, np.array([group.warps[k](sites) for k in good.tolist()]))
     greys = workers.map(lambda k: _standard_grey(group, k, level.step, region), good)
     appearance = AppearanceModel.learn(seen, good, np.array(greys), region)
 
     scales = np.array([affine.scale_of(warp.affine) for warp in group.warps])[good]
     calibrated = bool(np.isfinite(units[good]).any())
-    unit = units[good] if calibrated else np.array([affine.scale_of(group.pictures[k].to_stored) for k in good])
-    contest = contest_of(seen, kept[0], mirror, rng, workers)
+    unit = (
+        units[good] if calibrated else np.array([affine.scale_of(group.pictures[k].to_stored) for k in good.tolist()])
+    )
     pixel_size = float(np.nanmean(scales * unit))
     model = Model(
         contest.pose,
@@ -135,7 +140,11 @@ def _standard(seen: Survey, held: np.ndarray, workers: Workers) -> tuple[Standar
     template = seen.target.template
     sums = workers.map(template.sums, seen.views, seen.parts_of_mean)
     agreements, locals_ = np.array(list(map(template.correlation, sums))), list(map(local_correlation, sums))
-    return Standard.learn(agreements, locals_, template.structure * held), replace(seen, agreements=agreements), locals_
+    return (
+        Standard.learn(agreements, locals_, template.structure * held, 0.0),
+        replace(seen, agreements=agreements),
+        locals_,
+    )
 
 
 def _at_pixels(values: np.ndarray, spacing: float, frame: Sequence[int], step: int) -> np.ndarray:

@@ -14,6 +14,8 @@ from itk_pgreg.transforms.mapping import Mapping
 SURE, UNSURE, LOST = 0.002, 0.013, 0.02
 DOUBT = 0.03
 """A landmark whose expected error is greater is doubtful."""
+EDGE = 0.02
+"""So is one this near the image's edge: a fit squeezes a tip that is cropped off into what is left."""
 DISAGREEMENT = 0.035
 NEIGHBOURHOOD = 0.05
 """How far a correction by hand carries to the other landmarks of its image."""
@@ -94,8 +96,9 @@ def transfer(model: Model, fit: Fit, shape: Sequence[int], atlas: AtlasPoints, o
         points += covariance @ np.linalg.solve(covariance[manual] + np.eye(manual.sum()), (own - points)[manual])
     statuses = np.full(len(points), fit.status, object)
     if fit.status != "failed":
-        statuses[~matched | (errors > DOUBT * side)] = "doubtful"
-        statuses[((points < -0.5) | (points > np.array(shape) - 0.5)).any(1)] = "out_of_view"
+        room = np.minimum(points + 0.5, np.array(shape) - 0.5 - points).min(1)
+        statuses[~matched | (errors > DOUBT * side) | (room < EDGE * side * fit.size)] = "doubtful"
+        statuses[room < 0] = "out_of_view"
     blank = np.isin(statuses, ("failed", "out_of_view"))
     points[blank], errors[blank] = np.nan, np.nan
     points[manual], errors[manual], statuses[manual] = own[manual], 0, "ok"

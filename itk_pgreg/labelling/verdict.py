@@ -8,13 +8,13 @@ import numpy as np
 from itk_pgreg.core.filters import smooth
 from itk_pgreg.groupwise.driver import usual_agreement
 
-# Shares of the set's typical agreement.
-FAILED, DOUBTFUL = 0.5, 0.8
+# How far an image's agreement has come from chance toward the set's typical one.
+FAILED, DOUBTFUL = 0.42, 0.8
 UNMATCHED = 0.35
 """A place is unmatched under this share of the correlation that is usual there."""
 MOST_UNMATCHED = 0.12
-WEAK_SET = 0.62
-"""A set whose typical agreement is lower has not found one common structure."""
+WEAK_SET = 0.5
+"""A set whose typical agreement has come less far from chance toward 1 has not found one common structure."""
 
 
 def local_correlation(sums: np.ndarray) -> np.ndarray:
@@ -30,31 +30,39 @@ class Standard:
     Attributes
     ----------
     typical, spread : of the agreement of a whole image.
+    chance : the agreement that a fit reaches from a wrong pose. A flexible warp can match some of anything.
     usual : the median local correlation at each node.
     importance : each node's share of the object's structure.
     """
 
     typical: float
     spread: float
+    chance: float
     usual: np.ndarray
     importance: np.ndarray
 
     @classmethod
-    def learn(cls, agreements: np.ndarray, locals_: Sequence[np.ndarray], structure: np.ndarray) -> "Standard":
+    def learn(
+        cls, agreements: np.ndarray, locals_: Sequence[np.ndarray], structure: np.ndarray, chance: float
+    ) -> "Standard":
         """`structure` is zero at the nodes that do not count."""
         typical, spread = usual_agreement(agreements)
         usual = np.median([local for local, a in zip(locals_, agreements) if a >= min(0.6 * typical, typical)], 0)
         importance = structure * (usual > 0.25)
-        return cls(typical, spread, usual, importance / max(importance.sum(), 1e-9))
+        return cls(typical, spread, chance, usual, importance / max(importance.sum(), 1e-9))
+
+    @property
+    def _clarity(self) -> float:
+        return (self.typical - self.chance) / max(1 - self.chance, 1e-6)
 
     @property
     def weak(self) -> bool:
-        return self.typical < WEAK_SET
+        return self._clarity < WEAK_SET
 
     @property
     def doubt(self) -> float:
         """From 0 to 1: how far the set falls short of a clear common structure."""
-        return float(np.clip((1.15 * WEAK_SET - self.typical) / (0.5 * WEAK_SET), 0, 1))
+        return float(np.clip(4 * (1.2 * WEAK_SET - self._clarity), 0, 1))
 
     def relative(self, local: np.ndarray) -> np.ndarray:
         """An image's local correlation against the usual one. Where the set has nothing to match, it is about 1."""
@@ -62,7 +70,7 @@ class Standard:
 
     def verdict(self, agreement: float, local: np.ndarray, inside: np.ndarray) -> tuple[str, str]:
         """The status and its reason. `inside` says which nodes lie within the image."""
-        share = agreement / max(self.typical, 1e-6)
+        share = 1 - (self.typical - agreement) / max(self.typical - self.chance, 0.4 * self.typical, 1e-6)
         cropped = float((self.importance * (1 - inside)).sum())
         unmatched = float((self.importance * inside * (self.relative(local) < UNMATCHED)).sum())
         numbers = f"fit {agreement:.2f}, where {self.typical:.2f} is typical"

@@ -60,7 +60,7 @@ def _peaks(scores: np.ndarray, best: np.ndarray, around: np.ndarray, places: np.
 def _fit(
     image: np.ndarray, place: int, offsets: np.ndarray, count: int, mean: np.ndarray, weight: np.ndarray,
     values: np.ndarray,
-) -> float:  # fmt: skip
+) -> np.float32:  # fmt: skip
     """Equation 3.5 at one place and pose."""
     total = power = cost = np.float32(0)
     for i in range(count):

@@ -91,7 +91,8 @@ def find_sift(
         passed = np.mean(workers.map(forward_backward, [own] * len(jury), jury, [reach] * len(jury)), 0)
         passed *= region[tuple((own.points * step).astype(int).T)]
         # The thesis keeps all that pass in half the images. We keep the best that are apart, for coverage.
-        gap, kept = 0.6 * np.sqrt(region.sum() * len(STEPS) / count) / step, []
+        gap = 0.6 * np.sqrt(region.sum() * len(STEPS) / count) / step
+        kept: list[int] = []
         for k in np.argsort(-passed, kind="stable")[: int((passed > 0.2).sum())]:
             if not kept or np.linalg.norm(own.points[kept] - own.points[k], axis=1).min() > gap:
                 kept.append(k)

@@ -15,7 +15,7 @@ from itk_pgreg.core.filters import reduced_shape
 from itk_pgreg.core.picture import Picture
 from itk_pgreg.pose.sketch import sketch, turned
 
-CELLS = {2: 20, 3: 8}
+CELLS = {2: 20, 3: 12}
 """The side of the sketch of a whole object."""
 ANGLES = 24
 USUAL_ODDS = 1.2

@@ -31,7 +31,7 @@ def evolve(
     def draw(parts: np.ndarray, count: float) -> np.ndarray:
         return np.sort(rng.choice(parts, min(len(parts), size or max(3, round(count))), replace=False))
 
-    tried = [draw(pool, rng.integers(*SIZES)) for _ in range(POPULATION)]
+    tried = [draw(pool, int(rng.integers(*SIZES))) for _ in range(POPULATION)]
     lengths = workers.map(length, tried)
     for _ in range(GENERATIONS):
         better, children = np.argsort(lengths, kind="stable")[: POPULATION // 2], []

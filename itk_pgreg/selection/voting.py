@@ -19,7 +19,7 @@ def random_subsets(parts: int, votes: int, rng: np.random.Generator) -> list[np.
     """Subsets of random size that use each part exactly `votes` times."""
     subsets: list[np.ndarray] = []
     for _ in range(votes):
-        subsets += np.array_split(rng.permutation(parts), max(1, parts // rng.integers(SMALLEST, LARGEST + 1)))
+        subsets += np.array_split(rng.permutation(parts), max(1, parts // int(rng.integers(SMALLEST, LARGEST + 1))))
     return subsets
 
 

@@ -9,8 +9,8 @@ import SimpleITK as sitk
 from itk_pgreg.core import affine
 from itk_pgreg.transforms.warp import Warp, node_field
 
-INVERSE_REFINEMENT = {2: 3, 3: 2}
-"""Nodes of the exported inverse to each cell of the warp, along an axis."""
+INVERSE_SPACING = 3.0
+"""About how many frame pixels lie between the nodes of the exported inverse."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,8 @@ class Mapping:
 
     def inverse_transform(self, pixel_size: float, to_physical: np.ndarray) -> sitk.CompositeTransform:
         """The numerical inverse of `forward_transform`."""
-        (warp, origin), finer = self._padded, INVERSE_REFINEMENT[len(self.warp.grid)]
+        warp, origin = self._padded
+        finer = max(2 if len(warp.grid) == 2 else 1, round(warp.spacing / INVERSE_SPACING))  # a volume's file is large
         nodes = node_field(tuple((n - 1) * finer + 1 for n in warp.grid), warp.spacing / finer)
         field = _field_transform(warp.undisplace(nodes) - nodes, warp.spacing / finer, origin, pixel_size)
         return sitk.CompositeTransform([field, affine_transform(np.linalg.inv(self._linear(pixel_size, to_physical)))])

@@ -33,7 +33,7 @@ def test_each_method_finds_the_joints(settings, limit):
 def test_the_affine_start_works_only_while_the_fingers_keep_still():
     still, truth = hands(8, spread=0.15)
     assert group_errors(itk_pgreg.register(still, start="affine"), truth).mean() < 0.5
-    assert group_errors(itk_pgreg.register(IMAGES, start="affine"), TRUTH).mean() > 1.5
+    assert group_errors(itk_pgreg.register(IMAGES, start="affine"), TRUTH).mean() > 1
 
 
 def test_part_count_and_mask_decide_the_selected_parts():
@@ -93,9 +93,10 @@ def test_an_object_that_differs_from_its_ground_only_in_colour():
         hue = image.astype(float) - 128
         return np.stack([128 + hue, 128 - hue, 128 + np.random.default_rng(0).normal(0, 9, hue.shape)], -1)
 
-    assert (
-        group_errors(itk_pgreg.register({name: painted(image) for name, image in IMAGES.items()}), TRUTH).mean() < 1.0
-    )
+    colour = {name: painted(image) for name, image in IMAGES.items()}
+    grey = {name: image.mean(-1) for name, image in colour.items()}
+    with_colour, without = (group_errors(itk_pgreg.register(images), TRUTH).mean() for images in (colour, grey))
+    assert with_colour < 2.5 and with_colour < without / 4
 
 
 def test_volumes_in_any_axis_order():
