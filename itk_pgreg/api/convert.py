@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterable, Mapping
+from concurrent.futures import Executor
 from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 
@@ -126,6 +127,7 @@ def convert(
     numbered: bool = False,
     overwrite: bool = False,
     threads: int | None = None,
+    executor: Executor | None = None,
     observer: Observer | None = None,
 ) -> list[Conversion]:
     """Convert every DICOM image or series at or below `files` into the folder `output`, with a table of what was done.
@@ -153,8 +155,8 @@ def convert(
     filters = {column: found for column, codes in wanted.items() if (found := _codes(codes))}
     names, fingerprint = [TABLE, *(name for _, name in jobs)], f"{_fingerprint(jobs)} {filters!a}"
     with OutputFolder(folder, names, overwrite, fingerprint, scanned=True) as result:
-        with Workers(threads, observer) as workers, workers.stage("convert", len(jobs)):
-            rows = list(workers.stream(_Converter(result.staging, filters), jobs))
+        with Workers(threads, observer, executor) as workers, workers.stage("convert", len(jobs)):
+            rows = list(workers.distribute(_Converter(result.staging.absolute(), filters), jobs))
         if not any(row.output for row in rows):
             telling = max(rows, key=lambda row: (row.status == "unreadable", bool(row.photometric)), default=None)
             cause = f"{telling.image}: {telling.reason}" if telling else "there are no files"

@@ -6,7 +6,7 @@ DIR gets a file for each image or series, and converted.csv, which says what was
 import argparse
 from collections import Counter
 
-from itk_pgreg.cli.terminal import add_output, add_threads, progress_bars, say
+from itk_pgreg.cli.terminal import add_output, add_scheduler, add_threads, running, say
 
 _FILTERS = {"modality": "CR,DX", "body_part": "HAND", "view": "PA,AP", "laterality": "L"}
 _MOST_LISTED = 10
@@ -21,14 +21,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(f"--{name.replace('_', '-')}", action="append", metavar="CODES", help=text)
     parser.add_argument("--numbered", action="store_true", help="name the new files by number, not after their sources")
     add_threads(parser)
+    add_scheduler(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     from itk_pgreg.api.convert import TABLE, convert
 
-    settings = {name: getattr(arguments, name) for name in (*_FILTERS, "format", "numbered", "overwrite", "threads")}
-    with progress_bars() as observer:
-        rows = convert(arguments.files, arguments.output, observer=observer, **settings)
+    settings = {name: getattr(arguments, name) for name in (*_FILTERS, "format", "numbered", "overwrite")}
+    with running(arguments) as run_with:
+        rows = convert(arguments.files, arguments.output, **run_with, **settings)
     for row in [row for row in rows if row.status == "unreadable"][:_MOST_LISTED]:
         say(f"{row.image}: {row.reason}")
     counts = Counter(row.status for row in rows)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import SimpleITK as sitk
 from hands import group_errors, hands
 from scipy import ndimage
 
@@ -20,6 +21,7 @@ IMAGES, TRUTH = hands(10)
         ({"select": "genetic"}, 0.8),
         ({"parts": "sift"}, 1.0),
         ({"models": 5}, 0.6),
+        ({"regulariser": "cascade"}, 0.6),
         ({"sample": 6}, 0.8),
         ({"start": "landmarks", "landmarks": TRUTH}, 0.4),
         ({"start": "landmarks", "landmarks": {"hand_3": TRUTH["hand_3"]}}, 0.6),
@@ -100,8 +102,6 @@ def test_an_object_that_differs_from_its_ground_only_in_colour():
 
 
 def test_volumes_in_any_axis_order():
-    import SimpleITK as sitk
-
     volumes, truth = hands(6, size=80, dimension=3, spread=0.6)
     images = {name: sitk.GetImageFromArray(volume) for name, volume in volumes.items()}
     images["hand_1"], truth["hand_1"] = sitk.PermuteAxes(images["hand_1"], [2, 0, 1]), truth["hand_1"][:, [2, 0, 1]]
@@ -112,3 +112,9 @@ def test_volumes_in_any_axis_order():
         itk_pgreg.register(images, parts="sift")
     with pytest.raises(itk_pgreg.InputError, match="mixes 2D images"):
         itk_pgreg.register({**images, "flat": IMAGES["hand_0"]})
+
+
+def test_on_jointed_volumes_parts_succeed_where_the_affine_start_fails():
+    volumes, truth = hands(6, size=96, dimension=3, spread=1.3)
+    parts, rigid = (group_errors(itk_pgreg.register(volumes, start=start), truth) for start in ("parts", "affine"))
+    assert parts.mean() < 1.5 and rigid.mean() > 1.5 * parts.mean()
