@@ -1,7 +1,7 @@
 """Repeat the experiments of Zhang's thesis, chapters 3 to 5. Prints a Markdown table for each.
 
-A cell is the group mean error, with the seconds that the registration took. Except under "variants" and
-"references", parts are not relearnt, so that a figure shows the piece under test.
+A cell is the group mean error, with the seconds that the registration took. Under "pieces", "parts", "votes" and
+"rounds", parts are not relearnt, so that a figure shows the piece under test.
 """
 
 import argparse
@@ -35,6 +35,7 @@ EXPERIMENTS = {
     },
     "parts": {f"{count} parts": ALONE | {"part_count": count} for count in (5, 10, 20, 40)},
     "votes": {f"{count} votes": ALONE | {"votes": count} for count in (1, 3, 30)},
+    "regulariser": {"cascade": {"regulariser": "cascade"}},
     "images": {f"learnt from {count}": {"sample": count} for count in (5, 10, 30)},
 }
 
