@@ -303,7 +303,7 @@ class Atlas(Result):
         identity = self.info.get("model") or hashlib.sha256(to_bytes(Shareable(self.model, self.means))).hexdigest()
         job = batch.fingerprint(sources, identity, method, scales)
         with (
-            writing(output, overwrite, job, self.folder) as (folder, store),
+            writing(output, overwrite, job, self.folder, images) as (folder, store),
             Workers(threads, observer, executor) as workers,
         ):
             rows = batch.fit_all(batch.FitJob(self.model, method), sources, scales, store, workers)
@@ -319,13 +319,17 @@ class Atlas(Result):
 
 @contextmanager
 def writing(
-    output: str | os.PathLike | None, overwrite: bool, job: str, needed: Any = None
+    output: str | os.PathLike | None, overwrite: bool, job: str, *needed: Any
 ) -> Iterator[tuple[OutputFolder | None, Store]]:
-    """The folder that a job writes, if any, and the store for its fits. `needed` is a folder that it reads."""
+    """The folder that a job writes, if any, and the store for its fits. `needed` are the inputs that it reads."""
     if output is None:
         yield None, MemoryStore()
         return
-    if isinstance(needed, str | Path) and Path(needed).resolve() == Path(output).resolve():
+    inputs = [item for given in needed for item in (given if isinstance(given, list | tuple) else [given])]
+    if any(
+        isinstance(item, str | Path) and os.path.isdir(item) and Path(item).resolve() == Path(output).resolve()
+        for item in inputs
+    ):
         raise InputError(f"{output} is also an input; write the result to another folder")
     with OutputFolder(Path(output), NAMES, overwrite, job) as folder:
         yield folder, FolderStore(folder.staging)

@@ -86,7 +86,7 @@ def register(
     given = [Path(item) if isinstance(item, str) else item for item in (landmarks, mask, initial_transforms)]
     job = batch.fingerprint(sources, repr(chosen), hints.reference, scales, *given)
     with (
-        writing(output, overwrite, job, batch.place_of(images)) as (folder, store),
+        writing(output, overwrite, job, images) as (folder, store),
         Workers(threads, observer, executor) as workers,
     ):
         checkpoint = folder.staging / ".learnt.npz" if folder else None

@@ -16,6 +16,7 @@ DOUBT = 0.03
 """A landmark whose expected error is greater is doubtful."""
 EDGE = 0.02
 """So is one this near the image's edge: a fit squeezes a tip that is cropped off into what is left."""
+MANY = 200
 DISAGREEMENT = 0.035
 NEIGHBOURHOOD = 0.05
 """How far a correction by hand carries to the other landmarks of its image."""
@@ -61,6 +62,8 @@ def combine(places: np.ndarray, errors: np.ndarray) -> tuple[np.ndarray, np.ndar
 
 def left_out(places: np.ndarray, errors: np.ndarray) -> np.ndarray:
     """``(marked, n, D)``: where the other marked images put each landmark in the frame; NaN if none has it."""
+    if len(places) > MANY:  # one among so many does not move a robust mean
+        return np.broadcast_to(combine(places, errors)[0], places.shape)
     return np.array([combine(np.delete(places, k, 0), np.delete(errors, k, 0))[0] for k in range(len(places))])
 
 

@@ -68,6 +68,17 @@ def test_only_overwrite_replaces_a_result_and_only_its_own_files(pgreg, study, a
     assert len(list((atlas / "transforms").iterdir())) == 9 and (atlas / "transforms" / "mine.txt").exists()
 
 
+def test_an_input_folder_is_not_made_a_result(pgreg, study, atlas):
+    old, new = study[0] / "images", study[0] / "new"
+    for words in (
+        ("register", old, new, "-o", new),
+        ("label", atlas, new, "-o", new),
+        ("label", atlas, new, "-o", atlas),
+    ):
+        assert "also an input" in pgreg(*words, "--overwrite", status=2).err
+    assert len(list(new.iterdir())) == 4
+
+
 def test_a_damaged_or_newer_result_says_so(pgreg, study, atlas, tmp_path):
     command = "label", atlas, study[0] / "new", "-o", tmp_path / "out"
     (atlas / "model.npz").write_bytes((atlas / "model.npz").read_bytes()[:5000])
