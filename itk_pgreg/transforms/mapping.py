@@ -7,10 +7,13 @@ import numpy as np
 import SimpleITK as sitk
 
 from itk_pgreg.core import affine
+from itk_pgreg.core.filters import smooth
 from itk_pgreg.transforms.warp import Warp, node_field
 
-INVERSE_SPACING = 3.0
-"""About how many frame pixels lie between the nodes of the exported inverse."""
+INVERSE_SPACING = {2: 2.0, 3: 4.0}
+"""About how many frame pixels lie between the nodes of the exported inverse. A volume's file grows fast."""
+SHARPEN = 0.52
+"""This Gaussian adds an eighth of the second difference."""
 
 
 @dataclass(frozen=True)
@@ -54,9 +57,11 @@ class Mapping:
     def inverse_transform(self, pixel_size: float, to_physical: np.ndarray) -> sitk.CompositeTransform:
         """The numerical inverse of `forward_transform`."""
         warp, origin = self._padded
-        finer = max(2 if len(warp.grid) == 2 else 1, round(warp.spacing / INVERSE_SPACING))  # a volume's file is large
+        finer = max(4 - len(warp.grid), round(warp.spacing / INVERSE_SPACING[len(warp.grid)]))
         nodes = node_field(tuple((n - 1) * finer + 1 for n in warp.grid), warp.spacing / finer)
-        field = _field_transform(warp.undisplace(nodes) - nodes, warp.spacing / finer, origin, pixel_size)
+        exact = warp.undisplace(nodes) - nodes
+        # Straight lines through exact values cut every bend on one side. Sharpening shares the miss between both.
+        field = _field_transform(2 * exact - smooth(exact, SHARPEN), warp.spacing / finer, origin, pixel_size)
         return sitk.CompositeTransform([field, affine_transform(np.linalg.inv(self._linear(pixel_size, to_physical)))])
 
     def _linear(self, pixel_size: float, to_physical: np.ndarray) -> np.ndarray:
