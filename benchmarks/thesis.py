@@ -13,8 +13,9 @@ import numpy as np
 from score import read_landmarks, read_units_per_pixel
 
 import itk_pgreg
+from itk_pgreg.api.drafts import Guidance
 from itk_pgreg.api.sources import sources_of
-from itk_pgreg.api.stages import Guidance, learn
+from itk_pgreg.api.stages import learn
 from itk_pgreg.core import affine
 from itk_pgreg.core.workers import Workers
 

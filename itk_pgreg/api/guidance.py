@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from itk_pgreg.api import batch
+from itk_pgreg.api.drafts import Guidance
 from itk_pgreg.api.marking import Landmarks, by_image, load_marks
 from itk_pgreg.api.resampling import on_grid
 from itk_pgreg.api.sources import Source, read_one
-from itk_pgreg.api.stages import Guidance
 from itk_pgreg.core import affine
 from itk_pgreg.core.errors import InputError
 from itk_pgreg.core.picture import Picture

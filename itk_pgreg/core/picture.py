@@ -27,11 +27,13 @@ class Picture:
         There is one grey channel, or grey and two colour differences.
     to_stored : the affine map from a level-0 index to an index of the image as it is stored.
     inverted : whether `view` turns the values over.
+    uncut : the picture that this one was cut out of, if it was.
     """
 
     levels: tuple[np.ndarray, ...]
     to_stored: np.ndarray
     inverted: bool = False
+    uncut: "Picture | None" = None
 
     @classmethod
     def from_pixels(cls, pixels: np.ndarray, axes: np.ndarray | None = None) -> "Picture":
@@ -48,10 +50,12 @@ class Picture:
             pixels = np.where(finite, pixels, pixels[finite].min() if finite.any() else 0)  # NaN is background
         axes = np.eye(len(shape)) if axes is None else axes
         image, to_stored = _square_up(*_bin(pixels, np.linalg.norm(axes, axis=0)), axes)
-        levels = [_normalise(image)]
-        while min(levels[-1].shape[1:]) >= 8:
-            levels.append(smooth(levels[-1], 0.9, step=2))
-        return cls(tuple(levels), to_stored)
+        return cls(pyramid(_normalise(image)), to_stored)
+
+    @property
+    def shown(self) -> "Picture":
+        """The picture as people should see it."""
+        return self.uncut or self
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -70,7 +74,7 @@ class Picture:
 
     def digest(self) -> str:
         """A hash of the content, which orders a set whatever its files are called."""
-        return hashlib.sha256(self.levels[1][0].tobytes()).hexdigest()
+        return hashlib.sha256(self.shown.levels[1][0].tobytes()).hexdigest()
 
     def clear_of_edge(self, field: np.ndarray) -> np.ndarray:
         """Which level-0 points ``(D, *grid)`` lie inside the film's margin, where its edges and marks are.
@@ -96,6 +100,13 @@ class Picture:
         """Values and inside mask on a grid whose indices map to level-0 indices by `to_picture`."""
         level = self.level_for(affine.scale_of(to_picture))
         return self.view(affine.grid_field(affine.scaling(0.5**level, len(shape)) @ to_picture, shape), level)
+
+
+def pyramid(image: np.ndarray) -> tuple[np.ndarray, ...]:
+    levels = [image]
+    while min(levels[-1].shape[1:]) >= 8:
+        levels.append(smooth(levels[-1], 0.9, step=2))
+    return tuple(levels)
 
 
 def _bin(pixels: np.ndarray, spacing: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

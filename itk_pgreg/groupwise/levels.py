@@ -62,7 +62,7 @@ SCHEDULES = {
     2: Schedule(
         capture=(Level(8, 4, 5, 1.0, 2), Level(4, 4, 5, 0.3, 3)),
         first=(Level(2, 4, 4, 0.3, 1), Level(2, 4, 0, 0.1, 1, 2)),
-        final=(Level(2, 4, 4, 0.2, 2), Level(2, 4, 0, 0.1, 1, 2), Level(1, 8, 0, 0.1, 2, 2)),
+        final=(Level(2, 4, 4, 0.15, 2), Level(1, 8, 4, 0.05, 1), Level(1, 4, 0, 0.15, 1, 3)),
         bold=Level(4, 4, 6, 0.05, 1, caution=0.15),
     ),
     3: Schedule(

@@ -9,8 +9,8 @@ from numba import uintp
 
 from itk_pgreg.core.jit import kernel
 
-MEMBRANE = 0.02
-MODE_COST = 0.01
+MEMBRANE = 0.15
+MODE_COST = 0.1
 """What one deviation along a shape mode costs, as a share of a typical mode's bending."""
 
 

@@ -9,6 +9,7 @@ from itk_pgreg.core import affine
 from itk_pgreg.core.errors import InputError
 from itk_pgreg.core.picture import Picture
 from itk_pgreg.core.sampling import sample, sample_inside
+from itk_pgreg.figure.cutter import Cutter
 from itk_pgreg.groupwise.driver import Target, escape
 from itk_pgreg.groupwise.levels import SCHEDULES
 from itk_pgreg.groupwise.template import View
@@ -16,6 +17,7 @@ from itk_pgreg.labelling.rivals import Attempt, Contest
 from itk_pgreg.labelling.verdict import DOUBTFUL, Standard, local_correlation
 from itk_pgreg.models.appearance import AppearanceModel
 from itk_pgreg.models.shape import ShapeModel, centroid_size
+from itk_pgreg.pose.framing import Framing
 from itk_pgreg.pose.search import PoseModel
 from itk_pgreg.selection.utility import volume_ratios
 from itk_pgreg.starts.locator import Locator
@@ -91,6 +93,8 @@ class Model:
     radii: np.ndarray
     pixel_size: float
     calibrated: bool
+    cutter: Cutter = Cutter()
+    framing: Framing = Framing()
 
     @property
     def frame(self) -> tuple[int, ...]:
@@ -98,7 +102,7 @@ class Model:
 
     @cached_property
     def _contest(self) -> Contest:
-        return Contest(self.pose, self.locator, self.coarse)
+        return Contest(self.pose, self.locator, self.coarse, self.framing)
 
     @cached_property
     def _targets(self) -> list[Target]:
@@ -114,12 +118,12 @@ class Model:
         """Find, fit and judge a new image."""
         if len(picture.shape) != len(self.frame):
             raise InputError(f"is {len(picture.shape)}D, and the atlas is {len(self.frame)}D")
-        first = self._contest.first(picture.with_channels(len(self.coarse.template.mean)))
+        first = self._contest.first(self.cutter(picture.with_channels(len(self.coarse.template.mean))))
         enough = enough_agreement(self.standard.typical, self.standard.spread)
         best = self._contest.improved(first, enough)
         picture, located, warp = best.picture, best.located, best.warp
         for target in self._targets:
-            if target is self._targets[-1] and best.agreement >= enough:
+            if target is self._targets[-1] and best.agreement >= enough and not self.framing:
                 warp = escape(self.bold, self.coarse, picture, warp)
             warp = target.fit(picture, warp)
         view = self.coarse.view(picture, warp)
@@ -153,7 +157,7 @@ class Model:
             size,
             self.shape.scores(shape),
             picture.digest(),
-            self._thumbnail(picture, warp, blank=status == "failed"),
+            self._thumbnail(picture.shown, warp, blank=status == "failed"),
         )
 
     def _thumbnail(self, picture: Picture, warp: Warp, blank: bool) -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 from itk_pgreg.core import affine
 from itk_pgreg.core.picture import Picture
 from itk_pgreg.groupwise.driver import Target
+from itk_pgreg.pose.framing import Framing
 from itk_pgreg.pose.search import PoseModel, alike, shading_of
 from itk_pgreg.starts.locator import Located, Locator
 from itk_pgreg.transforms.warp import Warp
@@ -32,27 +33,34 @@ class Attempt:
 
 @dataclass(frozen=True)
 class Contest:
-    """Finds starts with the `pose` model and the `locator`, and lets the `judge` choose."""
+    """Finds starts with the `pose` model and the `locator`, and lets the `judge` choose.
+
+    With a `framing`, that gives the pose and the place along the object.
+    """
 
     pose: PoseModel
     locator: Locator
     judge: Target
+    framing: Framing = Framing()
 
     def attempt(self, picture: Picture, pose: np.ndarray, share: float = 0.0) -> Attempt:
         """`share` is how much of the judge's mean is this picture."""
         attempts = []
         for located in self.locator(picture, pose):
+            located = replace(located, warp=self.framing.held(located.warp)) if self.framing else located
             warp = self.judge.fit(picture, located.warp)
             agreement = self.judge.template.agreement(self.judge.view(picture, warp), share)
             attempts.append(Attempt(picture, located, warp, agreement))
         return max(attempts, key=lambda attempt: attempt.agreement)
 
-    def first(self, picture: Picture) -> Attempt:
-        pose = self.pose(picture, 1)[0]
-        return self.attempt(self._with_polarity(picture, pose), pose)
+    def first(self, picture: Picture, share: float = 0.0) -> Attempt:
+        pose = self.framing.pose(picture) if self.framing else self.pose(picture, 1)[0]
+        return self.attempt(self._with_polarity(picture, pose), pose, share)
 
     def improved(self, best: Attempt, enough: float, share: float = 0.0) -> Attempt:
         """Try other poses, polarity and sizes, until one agrees `enough`."""
+        if self.framing:
+            return best
         if best.warp.mirrored:
             plain = next(pose for pose in self.pose(best.picture, len(self.pose.turns)) if np.linalg.det(pose) > 0)
             rival = self.attempt(self._with_polarity(best.picture, plain), plain, share)
@@ -83,5 +91,7 @@ class Contest:
         return affine.matrix(linear, centre - linear @ centre)
 
     def _with_polarity(self, picture: Picture, pose: np.ndarray) -> Picture:
+        if picture.uncut:  # a cut-out is always light on dark
+            return picture
         opposed = shading_of(picture, pose, self.locator.frame) @ self.pose.shading < 0
         return replace(picture, inverted=bool(picture.inverted != opposed))

@@ -10,6 +10,8 @@ from scipy import ndimage
 from itk_pgreg.core import affine
 from itk_pgreg.core.filters import along_axes, reduced_shape, smooth
 from itk_pgreg.core.workers import Workers
+from itk_pgreg.figure.cutter import Cutter
+from itk_pgreg.figure.outline import main_regions
 from itk_pgreg.groupwise.driver import Group, Survey, Target, survey
 from itk_pgreg.groupwise.levels import SCHEDULES
 from itk_pgreg.labelling.model import Fit, Model, Sparse, nodes_inside
@@ -17,6 +19,7 @@ from itk_pgreg.labelling.rivals import WRONG_TURNS, Contest
 from itk_pgreg.labelling.verdict import Standard, local_correlation
 from itk_pgreg.models.appearance import AppearanceModel
 from itk_pgreg.models.shape import ShapeModel
+from itk_pgreg.pose.framing import Framing
 from itk_pgreg.pose.search import PoseModel
 from itk_pgreg.starts.locator import Locator
 from itk_pgreg.transforms.warp import Warp, tent_weights
@@ -38,6 +41,20 @@ class Shareable:
     means: Means
 
 
+@dataclass(frozen=True)
+class Approach:
+    """How a set's images were started, which is how new ones will be.
+
+    `sites` and `radii` are the selected parts', and `mirror` allows mirrored poses.
+    """
+
+    sites: np.ndarray
+    radii: np.ndarray
+    mirror: bool
+    cutter: Cutter
+    framing: Framing
+
+
 def contest_of(seen: Survey, kept: np.ndarray, mirror: bool, rng: np.random.Generator, workers: Workers) -> Contest:
     """Relearn the pose model and the parts from a surveyed group."""
     group, best = seen.group, np.argsort(-seen.agreements)[: min(32, np.count_nonzero(seen.group.shares))]
@@ -46,14 +63,18 @@ def contest_of(seen: Survey, kept: np.ndarray, mirror: bool, rng: np.random.Gene
     return Contest(pose, Locator.learn(seen, kept, rng, workers), seen.target)
 
 
-def object_nodes(usual: np.ndarray) -> np.ndarray:
+def chance_of(contest: Contest, seen: Survey, workers: Workers) -> float:
+    """The agreement that the best image reaches from wrong poses."""
+    best = int(seen.agreements.argmax())
+    wrongly = partial(contest.chance, seen.group.pictures[best], seen.group.warps[best].affine)
+    return float(np.median(workers.map(wrongly, WRONG_TURNS)))
+
+
+def object_nodes(seen: Survey, workers: Workers) -> np.ndarray:
     """The nodes of the main connected region where the images agree, with its holes filled."""
-    agreed = ndimage.binary_opening(usual > 0.5 * np.percentile(usual, 95))
-    labels, count = ndimage.label(ndimage.binary_dilation(agreed))
-    if not count:
-        return np.ones(usual.shape, bool)
-    sizes = np.bincount(labels.ravel())[1:]
-    return ndimage.binary_fill_holes(np.isin(labels, 1 + np.flatnonzero(sizes >= 0.25 * sizes.max())))
+    usual = _standard(seen, np.ones(1), workers)[0].usual * (seen.target.template.structure > 0.05)
+    agreed = ndimage.binary_dilation(ndimage.binary_opening(usual > 0.5 * np.percentile(usual, 95)))
+    return main_regions(agreed) if agreed.any() else np.ones(usual.shape, bool)
 
 
 def _mean_grey(
@@ -65,7 +86,7 @@ def _mean_grey(
         np.full(shown.shape, 1e-3, np.float32),
         np.flatnonzero(shares).tolist(),
     )
-    for values, inside in workers.stream(lambda k: warps[k].view(group.pictures[k], shown.shape, step), used):
+    for values, inside in workers.stream(lambda k: warps[k].view(group.pictures[k].shown, shown.shape, step), used):
         total += values[0] * (inside + np.float32(1e-3 / len(used)))
         cover += inside
     mean, rim = total / cover, shown * (1 - shown) + 1e-9
@@ -75,26 +96,24 @@ def _mean_grey(
 def summarise(
     group: Group,
     starts: Sequence[Sparse],
-    kept: tuple[np.ndarray, np.ndarray],
+    approach: Approach,
     units: np.ndarray,
-    mirror: bool,
     rng: np.random.Generator,
     workers: Workers,
 ) -> tuple[Model, Means, list[Fit]]:
-    """`kept` are the sites and radii of the selected parts, and `units` each picture's mm per pixel, or NaN."""
+    """`units` are each picture's mm per pixel, or NaN."""
     frame, schedule = group.frame, SCHEDULES[len(group.frame)]
     level, seen = schedule.first[-1], survey(group, schedule.first[-1], workers)
     insides = workers.map(nodes_inside, group.pictures, seen.group.warps)
     held = np.average(insides, 0, group.shares) > 0.85  # a place that images often lack is not missed
-    nodes = object_nodes(_standard(seen, held, workers)[0].usual * (seen.target.template.structure > 0.05))
+    nodes = object_nodes(seen, workers)
     soft = np.clip(3 * smooth(nodes[None], 1.0)[0] - 0.5, 0, 1)
     region, shown = (_at_pixels(soft, level.spacing, frame, step) for step in (level.step, 1))
     bold, fine = (survey(group, each, workers).target for each in (schedule.bold, schedule.final[-1]))
     bold, coarse, fine = (_object_only(target, soft, level.spacing) for target in (bold, seen.target, fine))
     standard, seen, locals_ = _standard(replace(seen, target=coarse), held, workers)
-    contest, best = contest_of(seen, kept[0], mirror, rng, workers), int(seen.agreements.argmax())
-    chances = workers.map(partial(contest.chance, group.pictures[best], group.warps[best].affine), WRONG_TURNS)
-    standard = replace(standard, chance=float(np.median(chances)))
+    contest = contest_of(seen, approach.sites, approach.mirror, rng, workers)
+    standard = replace(standard, chance=chance_of(contest, seen, workers))
     statuses = np.array([standard.verdict(*row)[0] for row in zip(seen.agreements, locals_, insides)])
     # A set with too few ok images still needs its models, from whatever has not failed.
     good = next(np.flatnonzero(m) for m in (statuses == "ok", statuses != "failed", statuses != "") if m.sum() >= 2)
@@ -120,9 +139,11 @@ def summarise(
         shape,
         appearance,
         region,
-        kept[1],
+        approach.radii,
         pixel_size,
         calibrated,
+        approach.cutter,
+        approach.framing,
     )
     fits = workers.map(model.judged, group.pictures, group.warps, starts, seen.views, seen.parts_of_mean)
 
@@ -162,7 +183,7 @@ def _object_only(target: Target, soft: np.ndarray, spacing: float) -> Target:
 
 def _standard_grey(group: Group, image: int, step: int, region: np.ndarray) -> np.ndarray:
     """An image in the frame, with a mean of 0 and a deviation of 1 over the object."""
-    grey = group.warps[image].view(group.pictures[image], region.shape, step)[0][0]
+    grey = group.warps[image].view(group.pictures[image].shown, region.shape, step)[0][0]
     grey -= np.average(grey, weights=region)
     return grey / np.sqrt(np.average(grey**2, weights=region) + 1e-9)
 

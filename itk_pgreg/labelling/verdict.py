@@ -14,13 +14,18 @@ UNMATCHED = 0.35
 """A place is unmatched under this share of the correlation that is usual there."""
 MOST_UNMATCHED = 0.12
 WEAK_SET = 0.5
-"""A set whose typical agreement has come less far from chance toward 1 has not found one common structure."""
+"""A set with less clarity has not found one common structure."""
 
 
 def local_correlation(sums: np.ndarray) -> np.ndarray:
     """A view's correlation with the mean around each node, from `Template.sums`."""
     cross, power, own = smooth(sums, 1.2)
     return cross / np.sqrt((power + 0.02 * power.mean()) * own + 1e-12)
+
+
+def clarity_of(typical: float, chance: float) -> float:
+    """How far a set's typical agreement has come from chance toward 1."""
+    return (typical - chance) / max(1 - chance, 1e-6)
 
 
 @dataclass(frozen=True)
@@ -52,17 +57,13 @@ class Standard:
         return cls(typical, spread, chance, usual, importance / max(importance.sum(), 1e-9))
 
     @property
-    def _clarity(self) -> float:
-        return (self.typical - self.chance) / max(1 - self.chance, 1e-6)
-
-    @property
     def weak(self) -> bool:
-        return self._clarity < WEAK_SET
+        return clarity_of(self.typical, self.chance) < WEAK_SET
 
     @property
     def doubt(self) -> float:
         """From 0 to 1: how far the set falls short of a clear common structure."""
-        return float(np.clip(4 * (1.2 * WEAK_SET - self._clarity), 0, 1))
+        return float(np.clip(4 * (1.2 * WEAK_SET - clarity_of(self.typical, self.chance)), 0, 1))
 
     def relative(self, local: np.ndarray) -> np.ndarray:
         """An image's local correlation against the usual one. Where the set has nothing to match, it is about 1."""

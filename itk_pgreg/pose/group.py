@@ -69,16 +69,22 @@ def pose_set(
     matrices, scores = _choose([row[0] for row in workers.map(Finder([mean], all_turns, float(fill)), pictures)])
     matrices, cells = _common_frame(pictures, matrices, scores, cells)
 
-    size = np.median([affine.scale_of(m) for m in matrices]) * side_of(cells)
-    zoom = np.clip(ENLARGE * size, SIDE[dimension] / 2.5, SIDE[dimension]) / side_of(cells)
-    extent = (np.array(cells) - 1) * zoom
-    frame = tuple(int(n) for n in 8 * np.ceil((extent + 2 * MARGIN * side_of(extent)) / 8) + 1)
-    poses = matrices @ affine.matrix(np.eye(dimension) / zoom, (extent + 1 - frame) / 2 / zoom)
+    extent = np.array(cells) - 1.0
+    frame, to_cells = frame_around(extent / 2, extent, float(np.median([affine.scale_of(m) for m in matrices])))
+    poses = matrices @ to_cells
     pictures = _with_polarity(pictures, poses, frame, workers)
     typical = np.argsort(-scores, kind="stable")
     if reference is not None:
         typical = np.r_[reference, typical[typical != reference]]
     return PosedSet(pictures, poses, frame, typical)
+
+
+def frame_around(centre: np.ndarray, extent: np.ndarray, scale: float) -> tuple[tuple[int, ...], np.ndarray]:
+    """A frame for a box whose units are typically `scale` picture pixels, and the map from its indices to those units."""
+    side = SIDE[len(extent)]
+    zoom = np.clip(ENLARGE * scale * side_of(extent), side / 2.5, side) / side_of(extent)
+    frame = 8 * np.ceil(zoom * (extent + 2 * MARGIN * side_of(extent)) / 8).astype(int) + 1
+    return tuple(frame.tolist()), affine.matrix(np.eye(len(extent)) / zoom, centre - (frame - 1) / 2 / zoom)
 
 
 def _own_sketch(picture: Picture) -> np.ndarray:

@@ -100,6 +100,12 @@ class Warp:
         weights = [tent_weights(n, spacing / self.spacing, old) for n, old in zip(grid, self.grid)]
         return Warp(self.affine, along_axes(weights, self.displacement), spacing)
 
+    def reframed(self, to_frame: np.ndarray, frame: Sequence[int]) -> "Warp":
+        """The same map from another `frame`, whose indices the affine map `to_frame` sends to this one's."""
+        places = affine.apply_to_field(to_frame, node_field(grid_shape(frame, self.spacing), self.spacing))
+        positions = affine.apply_to_field(self.affine, places + self.displacement_at(places))
+        return Warp.from_positions(positions, self.spacing, self.affine @ to_frame)
+
     def after(self, step: np.ndarray) -> "Warp":
         """This warp applied after the displacement `step`, which is given on the same nodes."""
         return replace(self, displacement=step + self.displacement_at(self.nodes() + step))

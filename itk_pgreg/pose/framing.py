@@ -1,0 +1,61 @@
+"""The last resort for a long object that repeats itself, such as a spine: where the operator put the film's ends."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from itk_pgreg.core import affine
+from itk_pgreg.core.picture import Picture
+from itk_pgreg.pose.search import alike
+from itk_pgreg.transforms.warp import Warp
+
+LONG = 1.5
+"""A film is long if one side is this many times the next."""
+SCATTER = 0.08
+"""Films are framed alike if their ends typically lie within this share of their length of the usual places."""
+
+
+@dataclass(frozen=True)
+class Framing:
+    """The first and last corner ``(2, D)`` of the usual film, in the frame. It is empty where it is not relied on."""
+
+    box: np.ndarray = field(default_factory=lambda: np.zeros(0))
+
+    def __bool__(self) -> bool:
+        return bool(self.box.size)
+
+    @classmethod
+    def learn(cls, pictures: Sequence[Picture], warps: Sequence[Warp], frame: Sequence[int]) -> "Framing":
+        """Empty unless the films are long, upright and framed alike, and the object runs nearly their whole length."""
+        upright = alike(affine.turn_of(np.array([warp.affine for warp in warps])), np.eye(len(frame))[None])[:, 0]
+        if upright.mean() < 0.7:
+            return cls()
+        boxes = np.array([_box(pictures[k], warps[k]) for k in np.flatnonzero(upright).tolist()])
+        usual = np.median(boxes, 0)
+        *_, width, length = np.sort(usual[1] - usual[0])
+        along = (usual[1] - usual[0]).argmax()
+        steady = np.median(np.abs(boxes - usual)[..., along]) < SCATTER * length
+        return cls(usual) if steady and LONG * width < length < 1.25 * frame[along] else cls()
+
+    @property
+    def _along(self) -> int:
+        return int((self.box[1] - self.box[0]).argmax())
+
+    def pose(self, picture: Picture) -> np.ndarray:
+        """The map from the frame that centres the usual film on `picture`, end to end."""
+        extent = np.array(picture.shape) - 1.0
+        scale = (extent / (self.box[1] - self.box[0]))[self._along]
+        return affine.matrix(scale * np.eye(len(extent)), extent / 2 - scale * self.box.mean(0))
+
+    def held(self, warp: Warp) -> Warp:
+        """A warp from `pose` with only its sideways moves, since those along the object may be a repeat out."""
+        displacement = warp.displacement.copy()
+        displacement[self._along] = 0
+        return replace(warp, displacement=displacement).unfolded()
+
+
+def _box(picture: Picture, warp: Warp) -> np.ndarray:
+    """The frame places of the middles of the film's faces, each along its own axis."""
+    extent, eye = np.array(picture.shape) - 1.0, np.eye(len(picture.shape))
+    return np.array([np.diag(warp.inverse(extent * (1 + side * eye) / 2)) for side in (-1, 1)])
