@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
@@ -131,13 +132,17 @@ def fingerprint(sources: Sequence[Source], *settings: Any) -> str:
     def add(item: Any) -> bool:
         if isinstance(item, Path):
             for file in sorted(item.rglob("*")) if item.is_dir() else [item]:
-                state = file.stat() if file.exists() else None
-                digest.update(repr((str(file.absolute()), state and (state.st_size, state.st_mtime_ns))).encode())
+                # A copy or a move can keep the size and the time of writing, but not the time of change.
+                state = file.stat() if os.path.exists(file) else None
+                add((str(file.absolute()), state and (state.st_size, state.st_mtime_ns, state.st_ctime_ns)))
             return True
-        if isinstance(item, tuple):
+        if isinstance(item, dict):  # an array prints only its ends, and only eight digits
+            return add(tuple((key, v.tolist() if isinstance(v, np.ndarray) else v) for key, v in item.items()))
+        if isinstance(item, tuple | list):
+            digest.update(f"({len(item)}".encode())
             return all(map(add, item))
-        digest.update(repr(item).encode())
-        return item is None or isinstance(item, str | int | float | dict)
+        digest.update(f"{item!r},".encode())
+        return item is None or isinstance(item, str | Real)
 
     return digest.hexdigest() if add((*((s.name, s.content) for s in sources), *settings)) else ""
 

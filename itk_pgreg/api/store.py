@@ -1,7 +1,9 @@
 """Where a result keeps each image's fit, and the files that go with it."""
 
+import tempfile
 import threading
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,10 +12,12 @@ import SimpleITK as sitk
 
 from itk_pgreg.core import affine
 from itk_pgreg.io.folder import whole_file, write_bytes
+from itk_pgreg.io.itk_files import itk_path
 from itk_pgreg.io.raster import Geometry, make_image
 from itk_pgreg.io.records import read_record, to_bytes
 from itk_pgreg.io.rows import Row
 from itk_pgreg.io.tables import write_table
+from itk_pgreg.io.text import naming
 from itk_pgreg.labelling.model import Fit, Model
 from itk_pgreg.transforms.mapping import Mapping
 
@@ -23,7 +27,8 @@ NAMES = (
 )  # fmt: skip
 """Everything that a result may have at its top level, beside the manifest."""
 ROWS, MARKS = "fits/index.json", "fits/marks.json"
-_HDF5 = threading.Lock()  # ITK's HDF5 is not built for threads
+_WRITING = threading.Lock()  # ITK's HDF5 is not built for threads, and no other fit may take the room found for it
+_SPARE_BYTES = 2**18
 
 
 @dataclass(frozen=True)
@@ -73,28 +78,46 @@ class FolderStore:
             ("image_to_atlas", mapping.inverse_transform),
         ):
             write_transform(self.folder / "transforms" / f"{id}.{direction}.h5", make(pixel_size, to_file))
-        write_bytes(self._path(id), to_bytes(fitted))
+        record = to_bytes(fitted)
+        with _WRITING:
+            write_bytes(self._path(id), record)
 
 
 Store = MemoryStore | FolderStore
 
 
 def write_transform(path: Path, transform: sitk.Transform) -> None:
-    with whole_file(path) as scratch, _HDF5:
-        try:
-            sitk.WriteTransform(transform, str(scratch))
-        except RuntimeError as error:
-            raise OSError(f"{path}: cannot be written; the disk may be full") from error
+    with _WRITING, _written_by_itk(path, 8 * transform.GetNumberOfParameters()) as name:
+        sitk.WriteTransform(transform, name)
 
 
 def write_image(path: Path, image: sitk.Image, compress: bool = False) -> None:
+    with _written_by_itk(path, sitk.GetArrayViewFromImage(image).nbytes) as name:
+        sitk.WriteImage(image, name, compress)
+
+
+@contextmanager
+def _written_by_itk(path: Path, size: int) -> Iterator[str]:
+    """The name at which ITK is to write about `size` bytes, which become `path`.
+
+    ITK must not meet a full disk: its image writers cut a file short and report nothing, and HDF5 crashes the
+    process at exit. So the room is tried first, and again afterwards in case another program has taken it.
+    """
     with whole_file(path) as scratch:
+        with naming(path):
+            name = itk_path(scratch)
+        _try_room(path.parent, size + _SPARE_BYTES)
         try:
-            sitk.WriteImage(image, str(scratch), compress)
+            yield name
         except RuntimeError as error:
-            raise OSError(
-                f"{path}: cannot be written; the disk may be full, or the format cannot hold the image"
-            ) from error
+            raise OSError(f"{path}: cannot be written; the format may not hold it, or the disk is full") from error
+        _try_room(path.parent, _SPARE_BYTES)
+
+
+def _try_room(folder: Path, size: int) -> None:
+    """By writing, since the free space that the system reports ignores quotas."""
+    with tempfile.TemporaryFile(dir=folder, prefix=".") as file:
+        file.write(bytes(size))
 
 
 def atlas_geometry(model: Model) -> Geometry:

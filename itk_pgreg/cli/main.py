@@ -1,6 +1,7 @@
 """Finds what corresponds to what in a folder of unlabelled images of one kind of object."""
 
 import argparse
+import signal
 from collections.abc import Sequence
 from importlib import import_module
 
@@ -26,8 +27,8 @@ def build_parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command. The status is 0 if the job is done, 2 for a call or input that cannot be used, else 1."""
-    arguments = build_parser().parse_args(argv)
     try:
+        arguments = build_parser().parse_args(argv)
         arguments.run(arguments)
     except InputError as error:
         say(f"pgreg: {error}")
@@ -35,7 +36,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     except OSError as error:
         say(f"pgreg: {f'{error.filename}: {error.strerror}' if error.filename else error}")
         return 1
+    except MemoryError:
+        say("pgreg: out of memory")
+        return 1
     except KeyboardInterrupt:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # Python now waits for busy threads; let Ctrl-C end that quietly
         say("pgreg: interrupted")
         return 1
     return 0

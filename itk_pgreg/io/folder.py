@@ -28,6 +28,10 @@ def whole_file(path: Path) -> Iterator[Path]:
     try:
         yield scratch
         os.replace(scratch, path)
+    except OSError as error:
+        if error.errno and error.filename in (None, str(scratch)):  # a failed write names no file
+            error.filename = str(path)
+        raise
     finally:
         scratch.unlink(missing_ok=True)
 
@@ -114,11 +118,13 @@ def updating(folder: Path, names: Iterable[str]) -> Iterator[None]:
         manifest, listed, names = read_manifest(folder), listed_files(folder), set(names)
         if taken := next((name for name in sorted(names - listed) if (folder / name).exists()), None):
             raise InputError(f"{folder / taken} is not part of the result and would be replaced; move it elsewhere")
+        if names - listed:  # beforehand, or what a killed run had written would pass for the user's
+            write_manifest(folder, {**manifest, "files": sorted(listed | names)})
         try:
             yield
         finally:
-            if added := {name for name in names - listed if (folder / name).exists()}:
-                write_manifest(folder, {**manifest, "files": sorted(listed | added)})
+            if unwritten := {name for name in names - listed if not (folder / name).exists()}:
+                write_manifest(folder, {**manifest, "files": sorted((listed | names) - unwritten)})
 
 
 class OutputFolder:
@@ -135,7 +141,7 @@ class OutputFolder:
     def __init__(
         self, path: Path, names: Iterable[str], overwrite: bool, fingerprint: str = "", *, scanned: bool = False
     ) -> None:
-        self.path, self.staging = path, path / UNFINISHED
+        self.path, self.staging, self._note = path, path / UNFINISHED, path / UNFINISHED / ".job"
         self._names, self._overwrite, self._fingerprint = list(names), overwrite, fingerprint or uuid.uuid4().hex
         self._scanned, self._held = scanned, ExitStack()
 
@@ -146,16 +152,17 @@ class OutputFolder:
         self.path.mkdir(parents=True, exist_ok=True)
         with ExitStack() as held:
             held.enter_context(locked(self.path))
-            note = self.staging / ".job"
-            resumed = note.is_file() and note.read_text() == self._fingerprint
-            interrupted_move = (self.staging / MANIFEST).exists()
+            resumed = self._note.is_file() and self._note.read_text() == self._fingerprint
+            interrupted_move = (self.staging / MANIFEST).exists() and not (self.path / MANIFEST).exists()
             if interrupted_move:
                 self._move_in()
             self._check(self._overwrite or (resumed and interrupted_move))
+            for name in (MANIFEST, CONTENTS):
+                (self.staging / name).unlink(missing_ok=True)
             if not resumed:
-                shutil.rmtree(self.staging, ignore_errors=True)
+                self._discard()
             self.staging.mkdir(exist_ok=True)
-            note.write_text(self._fingerprint)
+            write_bytes(self._note, self._fingerprint.encode())
             if not self._scanned:
                 (self.path / MARKER).touch()
             self._held = held.pop_all()
@@ -164,7 +171,7 @@ class OutputFolder:
     def __exit__(self, kind: type | None, *_: object) -> None:
         refused = kind is not None and issubclass(kind, InputError)  # there is nothing to resume
         if refused:
-            shutil.rmtree(self.staging, ignore_errors=True)
+            self._discard()
         self._held.close()
         if refused and not (self.path / MANIFEST).exists():
             for name in (MARKER, f"{MARKER}.lock"):
@@ -197,22 +204,23 @@ class OutputFolder:
                 )
 
     def _move_in(self) -> None:
-        """Little but renames, and safe to repeat, so a later run can complete it. The manifest goes last."""
-        old, index = self.staging / ".old", (MANIFEST, CONTENTS)
-        old.mkdir(exist_ok=True)
-        if not (old / ".done").exists():
-            files = listed_files(self.staging)
-            if (self.path / MANIFEST).exists():
-                write_bytes(old / "files", json.dumps(sorted(listed_files(self.path) - files)).encode())
-                (self.path / MANIFEST).unlink()
-            for name in json.loads((old / "files").read_bytes()) if (old / "files").exists() else ():
+        """Safe to repeat, so a later run can complete it. Whatever takes room comes before the old manifest goes."""
+        stale, files = self.staging / ".stale", listed_files(self.staging)
+        for folder in {(self.path / name).parent for name in files}:
+            folder.mkdir(parents=True, exist_ok=True)
+        if (self.path / MANIFEST).exists():
+            write_bytes(stale, json.dumps(sorted(listed_files(self.path) - files)).encode())
+            (self.path / MANIFEST).unlink()
+        if stale.exists():
+            for name in json.loads(stale.read_bytes()):
                 (self.path / name).unlink(missing_ok=True)
-            for name in sorted(files - set(index)):
-                if (self.staging / name).exists():
-                    (self.path / name).parent.mkdir(parents=True, exist_ok=True)
-                    os.replace(self.staging / name, self.path / name)
-            (old / ".done").touch()
-        for name in index[::-1]:
+            stale.unlink()
+        for name in (*sorted(files - {CONTENTS}), CONTENTS, MANIFEST):
             if (self.staging / name).exists():
                 os.replace(self.staging / name, self.path / name)
-        shutil.rmtree(self.staging)
+        self._discard()
+
+    def _discard(self) -> None:
+        """The note goes first, so that no run resumes from what is half removed."""
+        self._note.unlink(missing_ok=True)
+        shutil.rmtree(self.staging, ignore_errors=True)

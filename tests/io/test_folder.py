@@ -1,8 +1,11 @@
 import csv
+import errno
+import itertools
 import json
 import os
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -33,22 +36,34 @@ def content(folder):
     return {name: (folder / name).read_text() for name in NAMES if (folder / name).exists()}
 
 
+@contextmanager
+def failing_from(step, error, calls):
+    """Every one of the `calls` raises `error`, from the `step`-th on."""
+    count = itertools.count()
+
+    def failing(real):
+        def call(*arguments, **keywords):
+            if next(count) >= step:
+                raise error
+            return real(*arguments, **keywords)
+
+        return call
+
+    with pytest.MonkeyPatch.context() as patch:
+        for owner, name in calls:
+            patch.setattr(owner, name, failing(getattr(owner, name)))
+        yield
+
+
 @quick
-@given(old=st.sets(st.sampled_from(NAMES)), new=st.sets(st.sampled_from(NAMES), min_size=1), renames=st.integers(0, 9))
+@given(old=st.sets(st.sampled_from(NAMES)), new=st.sets(st.sampled_from(NAMES), min_size=1), renames=st.integers(0, 10))
 def test_an_overwrite_stopped_at_any_rename_is_never_loaded_mixed_and_can_be_repeated(
     tmp_path_factory, old, new, renames
 ):
-    folder, replace, allowed = tmp_path_factory.mktemp("result"), os.replace, iter(range(renames))
+    folder = tmp_path_factory.mktemp("result")
     write(folder, old, "old")
     (folder / "mine").write_text("mine")
-
-    def failing(*paths):
-        if next(allowed, None) is None:
-            raise KeyboardInterrupt
-        replace(*paths)
-
-    with pytest.MonkeyPatch.context() as patch, suppress(KeyboardInterrupt):
-        patch.setattr(os, "replace", failing)
+    with suppress(KeyboardInterrupt), failing_from(renames, KeyboardInterrupt, [(os, "replace")]):
         write(folder, new, "new", overwrite=True)
     try:
         manifest = read_manifest(folder)
@@ -57,6 +72,30 @@ def test_an_overwrite_stopped_at_any_rename_is_never_loaded_mixed_and_can_be_rep
         assert "unfinished" in str(error)
     write(folder, new, "new", overwrite=True)
     assert content(folder) == dict.fromkeys(new, "new") and (folder / "mine").exists()
+
+
+def test_a_disk_that_fills_at_any_step_leaves_the_old_result_until_it_is_overwritten(tmp_path):
+    for step in itertools.count():
+        write(folder := tmp_path / str(step), ["a", "b"], "old")
+        taking_room = [(Path, name) for name in ("write_bytes", "write_text", "touch", "mkdir")]
+        with suppress(OSError), failing_from(step, OSError(errno.ENOSPC, "full"), taking_room):
+            write(folder, ["a", "t/c"], "new", overwrite=True)
+            break
+        with pytest.raises(InputError, match="--overwrite"):
+            write(folder, ["a"], "other")
+        assert read_manifest(folder)["text"] == "old" and content(folder) == {"a": "old", "b": "old"}
+    assert step > 5 and content(folder) == {"a": "new", "t/c": "new"}
+
+
+def test_a_run_killed_at_any_removal_leaves_nothing_that_misleads_the_next(tmp_path):
+    for step in itertools.count():
+        write(folder := tmp_path / str(step), ["a", "t/d"], "old")
+        with suppress(SystemExit), failing_from(step, SystemExit, [(os, "unlink"), (os, "rmdir")]):
+            write(folder, ["a"], "new", overwrite=True)
+            break
+        write(folder, ["a", "t/c"], "new", overwrite=True)
+        assert content(folder) == {"a": "new", "t/c": "new"} and listed_files(folder) == {"a", "t/c", CONTENTS}
+    assert step > 5
 
 
 def test_results_and_users_files_are_guarded(tmp_path):
