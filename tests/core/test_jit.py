@@ -1,0 +1,73 @@
+"""What Numba's cache does and does not look after."""
+
+import ast
+import os
+import shutil
+import subprocess
+import sys
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+
+import itk_pgreg
+
+PACKAGE = Path(itk_pgreg.__file__).parent
+MODULE = "from itk_pgreg.core.jit import kernel\nfrom other import VALUE\n@kernel\ndef answer():\n    return {}\n"
+CALL = "import module; print(module.answer(), sum(module.answer.stats.cache_hits.values()))"
+
+
+@pytest.fixture
+def install(tmp_path):
+    """A folder with the decorator and one kernel."""
+    (tmp_path / "itk_pgreg/core").mkdir(parents=True)
+    for name in ("__init__.py", "core/__init__.py", "core/jit.py"):
+        shutil.copy(PACKAGE / name, tmp_path / "itk_pgreg" / name)
+    (tmp_path / "module.py").write_text(MODULE.format("VALUE"))
+    (tmp_path / "other.py").write_text("VALUE = 1")
+    return tmp_path
+
+
+def call(install, prelude=""):
+    """The kernel's answer in a new process with no home, and whether it came from the cache."""
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(("NUMBA", "XDG"))}
+    command = [sys.executable, "-B", "-c", prelude + CALL]
+    done = subprocess.run(command, cwd=install, env={**environment, "HOME": os.devnull}, capture_output=True, text=True)
+    assert done.stderr == ""
+    return tuple(map(int, done.stdout.split()))
+
+
+def test_a_kernel_runs_with_nowhere_to_keep_it(install):
+    (install / "__pycache__").touch()  # permissions do not stop root, but a file in the folder's place does
+    assert call(install) == (1, 0)
+
+
+def test_old_code_is_not_revived_by_a_number_from_another_file_or_by_a_full_disk(install):
+    assert call(install) == (1, 0)
+    (install / "other.py").write_text("VALUE = 2")
+    assert call(install) == (2, 0)
+    (install / "module.py").write_text(MODULE.format("-VALUE"))
+    room_for_the_index = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (3000, 3000)); "
+    assert [call(install, room_for_the_index), call(install), call(install)] == [(-2, 0), (-2, 0), (-2, 1)]
+
+
+def test_no_kernel_imports_more_of_ours_than_numbers():
+    kernels = 0
+    for path in PACKAGE.rglob("*.py"):
+        body = ast.parse(path.read_bytes()).body
+        homes = {
+            alias.asname or alias.name: (node.module, alias.name)
+            for node in body
+            if isinstance(node, ast.ImportFrom) and "itk_pgreg" in node.module
+            for alias in node.names
+        }
+        for node in body:
+            if isinstance(node, ast.FunctionDef) and "kernel" in names_in(node.decorator_list):
+                kernels += 1
+                for module, name in (homes[name] for name in names_in(node.body) & set(homes)):
+                    assert isinstance(getattr(import_module(module), name), int | float), f"{path.name}: {node.name}"
+    assert kernels
+
+
+def names_in(nodes):
+    return {part.id for node in nodes for part in ast.walk(node) if isinstance(part, ast.Name)}
