@@ -5,7 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -15,7 +15,6 @@ from itk_pgreg.core.remote import RemoteJob
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-REMOTE_BACKLOG = 512
 
 
 @dataclass(frozen=True)
@@ -51,17 +50,16 @@ class Workers:
         self.threads = threads or core_count()
         self.seconds: dict[str, float] = {}
         self._observer, self._executor = observer, executor
-        self._pool = ThreadPoolExecutor(self.threads)
         self._progress: Progress | None = None
 
     def __enter__(self) -> "Workers":
-        self._blas = one_blas_thread()
-        self._blas.__enter__()
+        self._held = ExitStack()
+        self._pool = ThreadPoolExecutor(self.threads, initializer=self._held.enter_context(one_blas_thread()))
+        self._held.callback(self._pool.shutdown, cancel_futures=True)
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._pool.shutdown(cancel_futures=True)
-        self._blas.__exit__(None, None, None)
+        self._held.close()
 
     @contextmanager
     def stage(self, name: str, steps: int = 0) -> Iterator[None]:
@@ -75,33 +73,28 @@ class Workers:
 
     def stream(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """Yield results in order, with only a few in memory at a time."""
-        return self._in_order(lambda item: self._pool.submit(function, item), items, 4 * self.threads)
+        pending: deque[Future[Result]] = deque()
+        for item in items:
+            pending.append(self._pool.submit(function, item))
+            if len(pending) > 4 * self.threads:
+                yield self._counted(pending.popleft().result())
+        while pending:
+            yield self._counted(pending.popleft().result())
 
     def distribute(self, job: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """`stream` on the caller's executor, if there is one. The job and the items must be picklable."""
         if self._executor is None:
             return self.stream(job, items)
-        return self._in_order(RemoteJob(job, self._executor).submit, items, REMOTE_BACKLOG, ramp=True)
-
-    def _in_order(
-        self, submit: Callable[[Item], "Future[Result]"], items: Iterable[Item], backlog: int, ramp: bool = False
-    ) -> Iterator[Result]:
-        """With `ramp` the backlog grows from nothing, so that few items are sent before workers have the job."""
-        pending: deque[Future[Result]] = deque()
-        for count, item in enumerate(items):
-            pending.append(submit(item))
-            if len(pending) > (min(count // 2, backlog) if ramp else backlog):
-                yield self._collect(pending.popleft())
-        while pending:
-            yield self._collect(pending.popleft())
+        remote = RemoteJob(job, self._executor)
+        self._held.callback(remote.cancel)
+        return map(self._counted, remote.results(items))
 
     def map(self, function: Callable[..., Result], *arguments: Iterable) -> list[Result]:
         """Like the built-in `map`, as a list."""
         futures = [self._pool.submit(function, *row) for row in zip(*arguments, strict=True)]
-        return [self._collect(future) for future in futures]
+        return [self._counted(future.result()) for future in futures]
 
-    def _collect(self, future: "Future[Result]") -> Result:
-        result = future.result()
+    def _counted(self, result: Result) -> Result:
         if now := self._progress:
             self._report(Progress(now.stage, min(now.done + 1, now.total - 1), now.total))
         return result
