@@ -22,6 +22,8 @@ def check_grid(raster: Raster, geometry: Geometry, what: str, image: str) -> Non
 
 def on_grid(raster: Raster, geometry: Geometry, what: str, image: str) -> np.ndarray:
     """The pixels of a map drawn on `image`. Viewers may save its axes in another order or direction."""
+    if (dimension := len(raster.geometry.shape)) != len(geometry.shape):
+        raise InputError(f"{what} is {dimension}D, but {image} is {len(geometry.shape)}D")
     change = np.linalg.inv(raster.geometry.to_file) @ geometry.to_file
     turn, corners = np.rint(change[:-1, :-1]), affine.apply(change, affine.corners(geometry.shape))
     same_space = np.allclose([corners.min(0), corners.max(0) + 1], [0 * corners[0], raster.geometry.shape], atol=0.1)

@@ -14,6 +14,7 @@ from itk_pgreg.core.errors import InputError
 from itk_pgreg.core.records import ATLAS
 from itk_pgreg.io.folder import write_bytes
 from itk_pgreg.io.marks import FORMATS, write_marks
+from itk_pgreg.io.scan import find_inputs
 
 _EIGHT_BITS, _SIXTEEN_BITS = (".jpg", ".jpeg", ".bmp"), (".png",)
 _ANY_PIXELS = (".nrrd", ".nii", ".nii.gz", ".mha", ".tif", ".tiff")
@@ -32,11 +33,17 @@ def _key(atlas: Atlas, name: str) -> str | None:
     return None if found == ATLAS else found
 
 
+def _image_at(atlas: Atlas, path: Path) -> str | None:
+    """The image that a file is, or that a folder holds: a DICOM series is named after its first file."""
+    files = [path / entry.name for entry in find_inputs([path])] if path.is_dir() else [path]
+    return next(filter(None, map(atlas.find, files)), None)
+
+
 def warp_image_file(atlas: Atlas, file: Path, source: str | None, target: str, output: Path, labels: bool) -> None:
     name = output.name.lower()
     if not name.endswith(_ANY_PIXELS + _SIXTEEN_BITS + _EIGHT_BITS) or (labels and name.endswith(_EIGHT_BITS)):
         raise InputError(f"{output}: use one of {', '.join(_ANY_PIXELS + _SIXTEEN_BITS + _EIGHT_BITS * (not labels))}")
-    start, end = _key(atlas, source or atlas.find(file) or ATLAS), _key(atlas, target)
+    start, end = _key(atlas, source or _image_at(atlas, file) or ATLAS), _key(atlas, target)
     if start is None and end is None:
         raise InputError(f"{file} is not one of the result's images; say which it lies on with --from, or give --to")
     moved = atlas.warp_image(file, start, end, labels=labels)
