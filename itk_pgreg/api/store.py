@@ -86,8 +86,10 @@ class FolderStore:
 Store = MemoryStore | FolderStore
 
 
-def write_transform(path: Path, transform: sitk.Transform) -> None:
-    with _WRITING, _written_by_itk(path, 8 * transform.GetNumberOfParameters()) as name:
+def write_transform(path: Path, transform: sitk.CompositeTransform) -> None:
+    steps = map(transform.GetNthTransform, range(transform.GetNumberOfTransforms()))
+    size = 8 * sum(step.GetNumberOfParameters() for step in steps)  # a composite counts only its last step's
+    with _WRITING, _written_by_itk(path, size) as name:
         sitk.WriteTransform(transform, name)
 
 

@@ -16,7 +16,7 @@ from hands import write_marks
 import itk_pgreg
 from itk_pgreg.api.batch import fingerprint
 from itk_pgreg.api.sources import sources_of
-from itk_pgreg.api.store import write_image
+from itk_pgreg.api.store import write_image, write_transform
 
 # Sends itself a signal as a file is about to take its name, so that every run stops at the same place.
 SIGNALLED = """
@@ -122,6 +122,15 @@ def test_an_image_that_just_misses_the_room_is_not_left_short(tmp_path, suffix):
     with pytest.raises(OSError) as caught, files_limited_to(len(whole) - 5):
         write_image(path, image)
     assert caught.value.filename == str(path) and content(tmp_path) == {path.name: whole}
+
+
+def test_hdf5_never_meets_the_full_disk(tmp_path, capfd):
+    field = sitk.DisplacementFieldTransform(sitk.GetImageFromArray(np.ones((300, 300, 2)), isVector=True))
+    path, transform = tmp_path / "a.h5", sitk.CompositeTransform([field, sitk.AffineTransform(2)])
+    write_transform(path, transform)
+    with pytest.raises(OSError, match="File too large"), files_limited_to(path.stat().st_size - 5):
+        write_transform(path, transform)
+    assert capfd.readouterr().err == ""
 
 
 def test_a_swap_of_like_files_and_a_small_change_of_marks_make_another_job(tmp_path):
