@@ -26,12 +26,14 @@ class Picture:
     levels : arrays ``(channels, *shape)``. Index ``i`` of level ``k`` is index ``i * 2**k`` of level 0.
         There is one grey channel, or grey and two colour differences.
     to_stored : the affine map from a level-0 index to an index of the image as it is stored.
+    to_box : for an oblique image, which fills only part of `shape`: a map that takes that part to [-1, 1] on each axis.
     inverted : whether `view` turns the values over.
     uncut : the picture that this one was cut out of, if it was.
     """
 
     levels: tuple[np.ndarray, ...]
     to_stored: np.ndarray
+    to_box: np.ndarray | None = None
     inverted: bool = False
     uncut: "Picture | None" = None
 
@@ -50,7 +52,14 @@ class Picture:
             pixels = np.where(finite, pixels, pixels[finite].min() if finite.any() else 0)  # NaN is background
         axes = np.eye(len(shape)) if axes is None else axes
         image, to_stored = _square_up(*_bin(pixels, np.linalg.norm(axes, axis=0)), axes)
-        return cls(pyramid(_normalise(image)), to_stored)
+        to_box = affine.matrix(np.diag(2 / shape), 1 / shape - 1) @ to_stored
+        oblique = np.abs(affine.apply(to_box, affine.corners(image.shape[1:]))).max() > 1.1
+        return cls(pyramid(_normalise(image)), to_stored, to_box if oblique else None)
+
+    @property
+    def side(self) -> float:
+        """Of a square or cube as large as the image, in level-0 pixels."""
+        return affine.side_of(self.shape) if self.to_box is None else 2 / affine.scale_of(self.to_box)
 
     @property
     def shown(self) -> "Picture":
@@ -91,6 +100,10 @@ class Picture:
     def view(self, field: np.ndarray, level: int) -> tuple[np.ndarray, np.ndarray]:
         """Values and inside mask at a `field` of indices of one level."""
         values, inside = sample_inside(self.levels[level], field)
+        if self.to_box is not None:
+            inside *= (
+                np.abs(affine.apply_to_field(self.to_box @ affine.scaling(2**level, len(field)), field)) <= 1
+            ).all(0)
         if self.inverted:
             np.negative(values, out=values)
             values[0] += 1

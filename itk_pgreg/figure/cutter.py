@@ -60,7 +60,7 @@ class Cutter:
         inside = (picture.levels[0] * mask).mean(tuple(range(1, mask.ndim)), keepdims=True) / (mask.mean() + 1e-6)
         image = np.float32(DETAIL) * (picture.levels[0] - inside)
         image[0] += np.float32(1 - DETAIL)
-        return Picture(pyramid(image * mask), picture.to_stored, uncut=picture)
+        return Picture(pyramid(image * mask), picture.to_stored, picture.to_box, uncut=picture)
 
     def _mask(self, image: np.ndarray) -> np.ndarray:
         return outline(image, intrusion(image, self.scene) if shows(image, self.scene) else None)

@@ -20,6 +20,7 @@ from itk_pgreg.transforms.warp import Warp
 
 SOFT = 0.1
 """The stiffness where the images agree on nothing, as a share of the level's."""
+FM = 1
 MODES = 20
 GAIN = 0.03
 """What a bold move must add to the local correlation, as a share of a typical cell's."""
@@ -122,12 +123,13 @@ def survey(group: Group, level: Level, workers: Workers) -> Survey:
     focus = template.spread(np.clip(4 * clear - 0.5, 0, 1).astype(np.float32))
     if group.region:
         inside = warps[group.region[1]].view(group.region[0], level.shape(frame), level.step)[0]
-        focus = focus * np.minimum(1, 4 * smooth(inside, 8 / level.step))
+        near = smooth(inside, 8 / level.step)  # of a thin region, this stays far below 1
+        focus = focus * np.minimum(1, 4 * near / max(near.max(), 1e-6))
     template = replace(template, mean=template.mean * focus)
     parts_of_mean = group.shares / group.shares.sum()
     agreements = np.array(workers.map(template.agreement, views, parts_of_mean))
     shares = shares_of(agreements)
-    modes = shape_modes(warps, shares, template.structure, min(MODES, int(shares.sum()) // 4))
+    modes = shape_modes(warps, shares, template.structure, min(MODES, int(shares.sum()) // 4) * (level.step > 1 or FM))
     return Survey(replace(group, warps=warps, shares=shares), Target(template, modes), views, agreements, parts_of_mean)
 
 
@@ -141,8 +143,7 @@ def escape(bold: Target, judge: Target, picture: Picture, warp: Warp) -> Warp:
     warp = warp.regrid(template.frame, template.level.spacing)
     rival = judge.fit(picture, bold.fit(picture, warp))
     before, after = (template.sums(judge.view(picture, each))[:1] for each in (warp, rival))
-    own = template.own_response[-1]
-    better = smooth(after - before, 2.0) > GAIN * float((own * own).sum() / (own.sum() + 1e-12))
+    better = smooth(after - before, 2.0) > GAIN * template.cell_correlation
     share = np.minimum(1, 3 * smooth(better, 2.0))
     return replace(warp, displacement=warp.displacement + share * (rival.displacement - warp.displacement)).unfolded()
 

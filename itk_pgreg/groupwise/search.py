@@ -149,7 +149,7 @@ def search_pull(template: Template, view: View) -> Pull:
     """Pull each node to its best shift, as firmly in each direction as the mean has structure across it."""
     layout = _layout(template.grid, template.level.cell, template.level.reach)
     own = template.own_response[-1]
-    unit = template.level.caution * float((own * own).sum() / (own.sum() + 1e-12))
+    unit = template.level.caution * template.cell_correlation
     volume = np.ascontiguousarray(np.moveaxis(correlation_volume(template, view), 0, -1))
     home = (HOME * unit * (layout.shifts**2).sum(1)).astype(np.float32)
     beliefs = smooth_beliefs(home - volume, layout, PENALTY * unit).reshape(own.size, -1)

@@ -65,9 +65,13 @@ class Template:
         """Interpolate values at the nodes to every pixel."""
         return along_axes(self._tents, values)
 
+    @cached_property
+    def _pools(self) -> list[np.ndarray]:
+        return [np.ascontiguousarray(tent.T / self.level.cell) for tent in self._tents]
+
     def pool(self, fields: np.ndarray) -> np.ndarray:
         """Average fields around each node, under the node's own interpolation weights."""
-        return along_axes([tent.T for tent in self._tents], fields) / self.level.cell ** len(self.frame)
+        return along_axes(self._pools, fields)
 
     @cached_property
     def probes(self) -> np.ndarray:
@@ -95,6 +99,12 @@ class Template:
         """A typical Hessian where there is structure. Stiffness and damping are multiples of it."""
         trace = np.einsum("aa...->...", self.hessian)
         return float((trace * trace).sum() / (trace.sum() + 1e-12)) / len(self.frame) + 1e-12
+
+    @cached_property
+    def cell_correlation(self) -> float:
+        """Of a typical cell with itself, where there is structure."""
+        own = self.own_response[-1]
+        return float((own * own).sum() / (own.sum() + 1e-12))
 
     def sums(self, view: View, share: float = 0.0) -> np.ndarray:
         """``(3, *grid)``: around each node, the weighted products mean by view, view by view and mean by mean.

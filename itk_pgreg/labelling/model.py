@@ -8,7 +8,7 @@ import numpy as np
 from itk_pgreg.core import affine
 from itk_pgreg.core.errors import InputError
 from itk_pgreg.core.picture import Picture
-from itk_pgreg.core.sampling import sample, sample_inside
+from itk_pgreg.core.sampling import sample
 from itk_pgreg.figure.cutter import Cutter
 from itk_pgreg.groupwise.driver import Target, escape
 from itk_pgreg.groupwise.levels import SCHEDULES
@@ -180,7 +180,7 @@ def enough_agreement(typical: float, spread: float) -> float:
 
 
 def nodes_inside(picture: Picture, warp: Warp) -> np.ndarray:
-    return sample_inside(picture.levels[0][:1], warp.positions())[1]
+    return picture.view(warp.positions(), 0)[1]
 
 
 def sparse_of(attempt: Attempt, anchors: np.ndarray, selected: int) -> Sparse:

@@ -131,7 +131,8 @@ class Canvas:
 class PartFinder:
     """Searches images from `describe_for_patches`, of one `shape`, for a set of parts."""
 
-    def __init__(self, parts: PatchParts, shape: tuple[int, ...]) -> None:
+    def __init__(self, parts: PatchParts, shape: tuple[int, ...], reach: np.ndarray | float = REACH) -> None:
+        """`reach` may differ from part to part."""
         self.parts, dimension = parts, len(shape)
         squares, poses = parts.squares()[:, :-dimension], part_poses(dimension)[0]  # the slopes wait for the fine fit
         count, channels, self.half = len(squares), squares.shape[1], squares.shape[-1] // 2 - 1
@@ -150,11 +151,11 @@ class PartFinder:
         coarse, side = -(-np.array(shape) // STRIDE), side_of(shape) / STRIDE
         sites = np.clip(parts.sites / STRIDE, 0, coarse - 1)
         tiles = np.unique(sites // (0.8 * REACH * side), axis=0, return_inverse=True)[1].ravel()
-        self.tiles = []
+        self.tiles, spans = [], side * np.broadcast_to(reach, len(sites))[:, None]
         for tile in range(tiles.max() + 1):
             members = np.flatnonzero(tiles == tile)
-            low = np.maximum(sites[members].min(0) - REACH * side, 0).astype(int)
-            high = np.minimum(sites[members].max(0) + REACH * side + 1, coarse).astype(int)
+            low = np.maximum((sites - spans)[members].min(0), 0).astype(int)
+            high = np.minimum((sites + spans)[members].max(0) + 1, coarse).astype(int)
             self.tiles.append((members, low, high, templates[members].reshape(-1, templates.shape[-1])))
 
     def __call__(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -65,7 +65,7 @@ def pose_set(
     matrices, cells = _common_frame(jury, matrices, scores, drawings[winner].shape[1:])
     best = np.argsort(-scores)[: (len(scores) + 1) // 2]
     mean = np.mean([sketch(jury[k], matrices[k], cells) for k in best], 0)
-    fill = np.median([affine.scale_of(matrices[k]) * CELLS[dimension] / side_of(jury[k].shape) for k in best])
+    fill = np.median([affine.scale_of(matrices[k]) * CELLS[dimension] / jury[k].side for k in best])
     matrices, scores = _choose([row[0] for row in workers.map(Finder([mean], all_turns, float(fill)), pictures)])
     matrices, cells = _common_frame(pictures, matrices, scores, cells)
 
@@ -80,7 +80,7 @@ def pose_set(
 
 
 def frame_around(centre: np.ndarray, extent: np.ndarray, scale: float) -> tuple[tuple[int, ...], np.ndarray]:
-    """A frame for a box whose units are typically `scale` picture pixels, and the map from its indices to those units."""
+    """A frame for a box whose units are typically `scale` picture pixels, and the map from it to those units."""
     side = SIDE[len(extent)]
     zoom = np.clip(ENLARGE * scale * side_of(extent), side / 2.5, side) / side_of(extent)
     frame = 8 * np.ceil(zoom * (extent + 2 * MARGIN * side_of(extent)) / 8).astype(int) + 1
@@ -89,7 +89,7 @@ def frame_around(centre: np.ndarray, extent: np.ndarray, scale: float) -> tuple[
 
 def _own_sketch(picture: Picture) -> np.ndarray:
     dimension = len(picture.shape)
-    size = side_of(picture.shape) / CELLS[dimension]
+    size = picture.side / CELLS[dimension]
     return sketch(picture, affine.scaling(size, dimension), np.ceil(np.array(picture.shape) / size).astype(int))
 
 

@@ -62,7 +62,7 @@ class Finder:
     def __call__(self, picture: Picture, every: int = 1) -> list[Poses]:
         """The poses of each sketch in `picture`, trying `every` so many of the sizes."""
         dimension = len(picture.shape)
-        sizes = side_of(picture.shape) * self.fill / CELLS[dimension] / ZOOMS[dimension][every - 1 :: every]
+        sizes = picture.side * self.fill / CELLS[dimension] / ZOOMS[dimension][every - 1 :: every]
         scores, centres = map(np.array, zip(*(self._scan(picture, size) for size in sizes)))
         best, rows = scores.argmax(0), np.arange(len(self.rows))
         linear = np.tile(self.turns, (len(self.centres), 1, 1)) * sizes[best, None, None]
@@ -138,7 +138,7 @@ class PoseModel:
         cell, tried = side_of(frame) / CELLS[dimension], turns(dimension, mirror)
         cells, to_frame = reduced_shape(frame, cell), affine.scaling(cell, dimension)
         drawing = np.mean([sketch(picture, pose @ to_frame, cells) for picture, pose in zip(pictures, poses)], 0)
-        fill = np.median([affine.scale_of(m) * side_of(frame) / side_of(p.shape) for p, m in zip(pictures, poses)])
+        fill = np.median([affine.scale_of(m) * side_of(frame) / p.side for p, m in zip(pictures, poses)])
         common = alike(tried, affine.turn_of(poses)).mean(1)
         shading = np.mean([shading_of(picture, pose, frame) for picture, pose in zip(pictures, poses)], 0)
         return cls(drawing, cell, float(fill), shading, tried, USUAL_ODDS ** (common / max(common.max(), 1e-9) - 1))

@@ -18,7 +18,7 @@ from itk_pgreg.geometry.matching import match
 from itk_pgreg.groupwise.driver import Survey, shape_modes
 from itk_pgreg.parts.learning import agreed_region, grid_sites
 from itk_pgreg.parts.patch import RADIUS, STEP, PatchParts
-from itk_pgreg.parts.search import Canvas, PartFinder
+from itk_pgreg.parts.search import REACH, Canvas, PartFinder
 from itk_pgreg.pose.search import view_posed
 from itk_pgreg.selection.voting import ALPHAS, QUICK_VOTES, random_subsets, tally
 from itk_pgreg.starts.spline import SplineStart, firmness, start_spacing
@@ -27,6 +27,8 @@ from itk_pgreg.transforms.warp import Warp, pose_modes
 PARTS = 280
 BORDER = 0.08
 """The search looks this share of the frame's side beyond it: a limb may be spread wider than the mean's."""
+POSE_ERROR = 0.07
+"""How far a part may be from its place, as a share of the side, beyond what the shape modes allow."""
 DISSENT = 5
 """With this many firm votes against the shape model, the votes make a rival start."""
 TRUSTED = 0.8
@@ -113,7 +115,9 @@ class Locator:
     @cached_property
     def _finder(self) -> PartFinder:
         shape = tuple(n + 2 * self._border for n in reduced_shape(self.frame, STEP))
-        return PartFinder(replace(self.parts, sites=self.parts.sites + self._border), shape)
+        strays = np.sqrt((_at_sites(self.modes, self.parts.sites, self.spline.spacing) ** 2).sum((0, 2)))
+        reach = np.minimum(POSE_ERROR + 3 * strays / affine.side_of(shape), REACH) if len(self.modes) >= 8 else REACH
+        return PartFinder(replace(self.parts, sites=self.parts.sites + self._border), shape, reach)
 
     @cached_property
     def _border(self) -> int:
@@ -137,7 +141,9 @@ class Locator:
         costs[:, :MISSING] -= np.median(costs[:, 0])  # an unusual exposure raises every cost alike
         choices, totals = match(self.graphs, points, costs, ALPHAS[0])
         (winners, shares), model = tally(self.graphs, choices), self._consensus
-        scores, odds, places, found = model.settle(points, costs, self._hypotheses(points, choices, totals))
+        scores, odds, places, found = model.settle(
+            points, costs, self._hypotheses(points, choices, totals, winners, shares)
+        )
         best, voted = odds.argmax(), points[np.arange(len(points)), winners]
         predicted, base = model.predict(scores[best]), np.tensordot(scores[best].astype(np.float32), self._basis, 1)
 
@@ -154,9 +160,11 @@ class Locator:
     def _firmness(self) -> np.ndarray:
         return firmness(self.parts.localisability())
 
-    def _hypotheses(self, points: np.ndarray, choices: np.ndarray, totals: np.ndarray) -> np.ndarray:
+    def _hypotheses(
+        self, points: np.ndarray, choices: np.ndarray, totals: np.ndarray, winners: np.ndarray, shares: np.ndarray
+    ) -> np.ndarray:
         """Shape scores from the votes, from nothing, and from each of the best graphs."""
-        graphs, (winners, shares) = self.graphs, tally(self.graphs, choices)
+        graphs = self.graphs
         picks, weights = np.tile(winners, (TRIES + 2, 1)), np.zeros((TRIES + 2, len(points)))
         weights[0] = shares**2
         for row, graph in enumerate(np.argsort(totals / np.diff(graphs.starts))[:TRIES], 2):

@@ -3,6 +3,8 @@
 A plane is handled as a volume with one layer and no motion across it, so one kernel serves both.
 """
 
+from functools import lru_cache
+
 import numpy as np
 
 from itk_pgreg.core.jit import kernel
@@ -10,11 +12,17 @@ from itk_pgreg.core.jit import kernel
 _TOLERANCE = 1e-4  # in cells
 
 
+@lru_cache(8)
+def _resting_nodes(grid: tuple[int, ...]) -> np.ndarray:
+    return np.moveaxis(np.indices(grid, np.float32), 0, -1).copy()
+
+
 def _moved_nodes(displacement: np.ndarray, spacing: float) -> np.ndarray:
     """Where each node goes, in cells, as ``(nz, ny, nx, 3)``."""
     grid = (1,) * (3 - len(displacement)) + displacement.shape[1:]
-    moved = np.moveaxis(np.indices(grid, np.float32), 0, -1).copy()
-    moved[..., 3 - len(displacement) :] += np.moveaxis(displacement, 0, -1) / np.float32(spacing)
+    moved = _resting_nodes(grid).copy()
+    for axis, component in enumerate(displacement, 3 - len(displacement)):
+        moved[..., axis] += component * np.float32(1 / spacing)
     return moved
 
 
