@@ -7,17 +7,6 @@ from PIL import Image
 from itk_pgreg.cli.main import main
 
 
-@pytest.fixture
-def pgreg(capsys):
-    """Runs a command, checks its status, and returns what it printed."""
-
-    def run(*arguments, status=0):
-        assert main([str(argument) for argument in arguments]) == status
-        return capsys.readouterr()
-
-    return run
-
-
 @pytest.fixture(scope="session")
 def study(tmp_path_factory):
     """A folder with ``images``, ``new`` images and the first's ``atlas``; and the true joints."""

@@ -1,0 +1,14 @@
+import pytest
+
+from itk_pgreg.cli.main import main
+
+
+@pytest.fixture
+def pgreg(capfd):
+    """Runs a command, checks its status, and returns what it and its libraries printed."""
+
+    def run(*arguments, status=0):
+        assert main([str(argument) for argument in arguments]) == status
+        return capfd.readouterr()
+
+    return run
