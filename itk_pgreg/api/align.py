@@ -10,14 +10,14 @@ import numpy as np
 import SimpleITK as sitk
 
 from itk_pgreg import __version__
-from itk_pgreg.api.resampling import on_grid, resample
+from itk_pgreg.api.masks import mask_weights
+from itk_pgreg.api.resampling import resample
 from itk_pgreg.api.sources import in_library, library_of, read_one
 from itk_pgreg.cascade import alignment as cascade
 from itk_pgreg.cascade.descent import Pair
 from itk_pgreg.core import affine
 from itk_pgreg.core.errors import InputError
 from itk_pgreg.core.picture import Picture
-from itk_pgreg.core.sampling import sample
 from itk_pgreg.core.workers import Observer, Progress, Workers
 from itk_pgreg.io.folder import OutputFolder
 from itk_pgreg.io.itk_files import itk_path
@@ -213,11 +213,7 @@ def align(
 
 def _weights(mask: Any, target: _Side) -> np.ndarray:
     name = _name_of(mask, "mask")
-    marked = np.asarray(on_grid(read_one(mask), target.raster.geometry, name, target.name).any(0))[None]
-    weights = sample(marked, affine.grid_field(target.picture.to_stored, target.picture.shape))[0]
-    if not weights.any():
-        raise InputError(f"{name}: the mask is empty")
-    return weights
+    return mask_weights(read_one(mask), target.picture, target.raster.geometry, name, target.name)
 
 
 def _resting_pose(template: _Side, target: _Side) -> np.ndarray:

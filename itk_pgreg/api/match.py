@@ -10,13 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from itk_pgreg.api.match_inputs import Photograph, photographs_of
-from itk_pgreg.api.match_results import Answer, Candidate, Matches, Unused
+from itk_pgreg.api.match_inputs import Guides, Photograph, names_of
+from itk_pgreg.api.match_results import Matches
 from itk_pgreg.cascade.scoring import Curve
 from itk_pgreg.core.errors import InputError, NotAnImage
 from itk_pgreg.core.workers import Observer, Workers
 from itk_pgreg.io.folder import refuse_existing, write_bytes
 from itk_pgreg.io.records import read_record, to_bytes
+from itk_pgreg.retrieval.answers import Answer, Candidate, Spare, Unused
 from itk_pgreg.retrieval.by_spots import SpotGallery
 from itk_pgreg.retrieval.by_strips import StripGallery
 
@@ -94,6 +95,7 @@ class Gallery:
     ----------
     names : the images that it holds.
     unused : the inputs that were blank or unreadable. They are not saved.
+    spare : the masks and midlines of the last `add` that name none of its images.
     """
 
     def __init__(self, images: Any = None, *, method: str = "spots", **options: Any) -> None:
@@ -102,7 +104,9 @@ class Gallery:
         self.method = method
         self.names: tuple[str, ...] = ()
         self.unused: tuple[Unused, ...] = ()
+        self.spare: tuple[Spare, ...] = ()
         self._content: Any = None
+        self._paths: list[str] = []
         if images is not None:
             self.add(images, **options)
 
@@ -128,7 +132,8 @@ class Gallery:
         midlines : for ``cascade``, a table ``image,x,y`` or a mapping from names to points, in order along
             the body. Without them the midline is found from the mask.
         """
-        photographs = self._photographs(images, masks, midlines)
+        guides = self._guides(masks, midlines)
+        photographs = guides.photographs(images)
         if taken := set(self.names).intersection(one.source.name for one in photographs):
             raise InputError(f"the gallery already holds an image called {min(taken)}; give the new one another name")
         with Workers(threads, observer, executor) as workers, workers.stage("gallery", len(photographs)):
@@ -141,6 +146,8 @@ class Gallery:
                 raise InputError(f"the gallery has no image that can be used; {unused[0].image}: {unused[0].reason}")
             content = METHODS[self.method].build(list(usable.values()), self._content) if usable else self._content
         self._content, self.names, self.unused = content, (*self.names, *usable), self.unused + unused
+        self._paths += [path for one in photographs for path in names_of(one.source)[:-1]]
+        self.spare = guides.spare(self._inputs)
         return self
 
     def match(
@@ -176,12 +183,13 @@ class Gallery:
             raise InputError("top must be 1 or more, and shortlist and threshold 0 or more")
         curve = defaults.CURVE if curve is None else _as_curve(curve)
         search = _Search(self.method, self._content, self.names, top, shortlist, curve, threshold)
-        photographs = self._photographs(queries, masks, midlines)
+        guides = self._guides(masks, midlines)
+        photographs = guides.photographs(queries)
         with Workers(threads, observer, executor) as workers, workers.stage("queries", len(photographs)):
             found = list(workers.distribute(search, photographs))
         answers = tuple(item for item in found if isinstance(item, Answer))
         unused = tuple(item for item in found if isinstance(item, Unused))
-        return Matches(answers, unused, self.names, self.unused, self.method, threshold)
+        return Matches(answers, unused, self.names, self.unused, self.method, threshold, guides.spare(self._inputs))
 
     def save(self, path: str | os.PathLike, *, overwrite: bool = False) -> None:
         """Write one ``.npz`` file, which holds all that a search needs, the images' grey pixels included."""
@@ -221,14 +229,19 @@ class Gallery:
             raise InputError(f"the gallery was built for the method {source.method}; build another for {method}")
         return source
 
+    @property
+    def _inputs(self) -> list[str]:
+        """Every name by which a mask or a midline may mean one of its inputs."""
+        return [*self._paths, *self.names, *(unused.image for unused in self.unused)]
+
     def _check_filled(self) -> None:
         if not self.names:
             raise InputError("the gallery is empty")
 
-    def _photographs(self, images: Any, masks: Any, midlines: Any) -> list[Photograph]:
+    def _guides(self, masks: Any, midlines: Any) -> Guides:
         if midlines is not None and self.method != "cascade":
             raise InputError("midlines are used only by the method cascade")
-        return photographs_of(images, masks, midlines)
+        return Guides(masks, midlines)
 
 
 def check_gallery_path(path: Path, overwrite: bool) -> None:

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -10,14 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from itk_pgreg.api.resampling import on_grid
+from itk_pgreg.api.masks import mask_weights
 from itk_pgreg.api.sources import Source, sources_of
 from itk_pgreg.core import affine
 from itk_pgreg.core.errors import InputError
-from itk_pgreg.core.sampling import sample
+from itk_pgreg.io.images import SUFFIXES
 from itk_pgreg.io.marks.table import IMAGE_HEADINGS
 from itk_pgreg.io.scan import NameIndex, printable
 from itk_pgreg.io.text import Layout, naming, read_table
+from itk_pgreg.retrieval.answers import Spare
 from itk_pgreg.retrieval.pattern import Pattern
 
 _MIDLINES = Layout(
@@ -46,28 +47,65 @@ class Photograph:
             raise InputError("it is a volume, and only photographs can be matched")
         body = None
         if self.mask:
-            with naming(f"its mask {self.mask.name}"):
-                marked = np.asarray(on_grid(self.mask.read(), geometry, "it", "the photograph").any(0))[None]
-            body = sample(marked, affine.grid_field(picture.to_stored, picture.shape))[0] > 0.5
+            with naming(what := f"its mask {self.mask.name}"):
+                mask = self.mask.read()
+            body = mask_weights(mask, picture, geometry, what, "the photograph") > 0.5
         pattern = Pattern.cut_out(picture, body)
         if self.midline is None:
             return pattern, None
         return pattern, affine.apply(np.linalg.inv(pattern.to_stored), self.midline[:, ::-1])
 
 
-def photographs_of(images: Any, masks: Any, midlines: Any) -> list[Photograph]:
-    """Give each input the mask and the midline that bear its name."""
-    sources = sources_of(images)
-    if not sources:
-        raise InputError(f"no images were found in {_spelt(images)}")
-    mask_of = _finder({mask.name: mask for mask in sources_of(masks)} if masks is not None else {})
-    midline_of = _finder(_read_midlines(midlines) if midlines is not None else {})
-    found = []
-    for source in sources:
-        is_file = isinstance(source.content, tuple) and isinstance(source.content[0], Path)
-        names = [printable(source.content[0].as_posix())] if is_file else []
-        found.append(Photograph(source, mask_of(*names, source.name), midline_of(*names, source.name)))
+class Guides:
+    """The masks and midlines of one job, which may serve both its gallery and its queries."""
+
+    def __init__(self, masks: Any = None, midlines: Any = None) -> None:
+        found = [] if masks is None else [mask for mask in sources_of(masks) if _may_be_image(mask)]
+        self._masks, self._lines = (
+            {mask.name: mask for mask in found},
+            {} if midlines is None else _read_midlines(midlines),
+        )
+        if masks is not None and not self._masks:
+            raise InputError(f"no masks were found in {_spelt(masks)}")
+        self._used: dict[str, set[str | None]] = {"mask": set(), "midline": set()}
+
+    def photographs(self, images: Any) -> list[Photograph]:
+        """Give each input the mask and the midline that bear its name."""
+        sources = sources_of(images)
+        if not sources:
+            raise InputError(f"no images were found in {_spelt(images)}")
+        mask_of, line_of, found = _finder(self._masks), _finder(self._lines), []
+        for source in sources:
+            mask, line = mask_of(*names_of(source)), line_of(*names_of(source))
+            self._used["mask"].add(mask)
+            self._used["midline"].add(line)
+            found.append(Photograph(source, self._masks.get(mask or ""), self._lines.get(line or "")))
+        return found
+
+    def spare(self, gallery: Sequence[str]) -> tuple[Spare, ...]:
+        """Those that name no photograph seen so far, and none of the `gallery`, which may have been saved with them."""
+        spare = []
+        for role, names in ("mask", self._masks), ("midline", self._lines):
+            used = self._used[role] | _named(names, gallery if names else ())
+            spare += [Spare(name, role) for name in names if name not in used]
+        return tuple(spare)
+
+
+def names_of(source: Source) -> list[str]:
+    """An input's whole path, if it has one, and then its name."""
+    return [*(printable(file.as_posix()) for file in source.files[:1]), source.name]
+
+
+def _named(keys: Iterable[str], images: Sequence[str]) -> set[str | None]:
+    find, found = _finder(keys), set()
+    for image in images:
+        with suppress(InputError):  # a bare name may fit several keys, where its whole path fitted one
+            found.add(find(image))
     return found
+
+
+def _may_be_image(source: Source) -> bool:
+    return not source.files or source.name.lower().endswith(SUFFIXES) or not PurePosixPath(source.name).suffix
 
 
 def _spelt(images: Any) -> str:
@@ -75,14 +113,14 @@ def _spelt(images: Any) -> str:
     return ", ".join(str(path) for path in paths if isinstance(path, str | os.PathLike)) or "the list"
 
 
-def _finder(table: Mapping[str, Any]) -> Callable[..., Any]:
-    """Looks up the entry for an image by the names that it goes by. The suffix need not be the same."""
-    index = NameIndex(list(table))
+def _finder(keys: Iterable[str]) -> Callable[..., str | None]:
+    """Finds the key for an image by the names that it goes by. The suffix need not be the same."""
+    index = NameIndex(list(keys))
 
-    def find(*names: str) -> Any:
+    def find(*names: str) -> str | None:
         for name in names:
             if key := index.find(name) or index.find(name.removesuffix(PurePosixPath(name).suffix)):
-                return table[key]
+                return key
         return None
 
     return find
@@ -121,4 +159,4 @@ def read_identities(identities: str | os.PathLike | Mapping[str, Any]) -> dict[s
 def individuals_of(identities: Mapping[str, str], names: Sequence[str]) -> dict[str, str]:
     """The individual of each of `names` that has one."""
     find = _finder(identities)
-    return {name: individual for name in names if (individual := find(name)) is not None}
+    return {name: identities[key] for name in names if (key := find(name))}

@@ -3,7 +3,6 @@
 import os
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,38 +13,10 @@ from itk_pgreg.cascade.scoring import Curve, learn_curve
 from itk_pgreg.core.errors import InputError
 from itk_pgreg.io.folder import refuse_existing
 from itk_pgreg.io.tables import write_table
-from itk_pgreg.retrieval.comparison import Comparison
+from itk_pgreg.retrieval.answers import Ranked
 from itk_pgreg.retrieval.performance import Performance
 
 Identities = str | os.PathLike | Mapping[str, Any]
-
-
-@dataclass(frozen=True)
-class Unused:
-    """An input that is not ranked. `status` is ``unreadable``, or ``skipped`` for a file that is no image."""
-
-    image: str
-    status: str
-    reason: str
-
-
-@dataclass(frozen=True)
-class Candidate:
-    """A gallery image and its score, for which higher is better. Only the short list has a `comparison`."""
-
-    image: str
-    score: float
-    comparison: Comparison | None
-
-
-@dataclass(frozen=True)
-class Answer:
-    """The candidates for one query, best first, and a small grey picture of it."""
-
-    query: str
-    candidates: tuple[Candidate, ...]
-    probably_new: bool
-    thumbnail: np.ndarray
 
 
 def verdicts_path(ranks: Path) -> Path:
@@ -53,19 +24,8 @@ def verdicts_path(ranks: Path) -> Path:
     return ranks.with_name(f"{ranks.stem}.images.csv")
 
 
-@dataclass(frozen=True)
-class Matches:
-    """An answer for each usable query, and the inputs that could not be used.
-
-    `threshold` is the score below which a query was called probably new.
-    """
-
-    answers: tuple[Answer, ...]
-    unused_queries: tuple[Unused, ...]
-    gallery: tuple[str, ...]
-    unused_gallery: tuple[Unused, ...]
-    method: str
-    threshold: float
+class Matches(Ranked):
+    """The answers as tables, and their scores against known identities."""
 
     def rows(self) -> Iterator[dict[str, object]]:
         """The table ``query,rank,image,score``."""
@@ -89,6 +49,7 @@ class Matches:
             yield row | ({"status": "new", "reason": reason} if answer.probably_new else {"status": "matched"})
         for role, inputs in ("query", self.unused_queries), ("gallery", self.unused_gallery):
             yield from ({**vars(unused), "role": role} for unused in inputs)
+        yield from ({**vars(spare), "status": "skipped", "reason": "it names no photograph"} for spare in self.spare)
 
     def judged(self, identities: Identities) -> dict[str, dict[str, bool]]:
         """For each query whose individual is known, whether each candidate whose individual is known is right."""

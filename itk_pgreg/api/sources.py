@@ -19,6 +19,7 @@ from itk_pgreg.io.scan import find_inputs, ids_of
 from itk_pgreg.transforms.itk_objects import to_itk_image
 
 _NIFTI_TO_ITK = np.diag([-1.0, -1, 1, 1])  # RAS to LPS
+_NIFTI_UNITS = {1: 1e3, 3: 1e-3}  # metres and microns, in mm
 
 
 @dataclass(frozen=True)
@@ -33,10 +34,16 @@ class Source:
     def library(self) -> str:
         return library_of(self.content)
 
+    @property
+    def files(self) -> tuple[Path, ...]:
+        """Empty for an object."""
+        return (
+            self.content if isinstance(self.content, tuple) and all(isinstance(f, Path) for f in self.content) else ()
+        )
+
     def read(self) -> Raster:
         """An `InputError` from here gives the cause but not the name."""
-        files = isinstance(self.content, tuple) and self.content and isinstance(self.content[0], Path)
-        return read_raster(self.content) if files else raster_of(self.content)
+        return read_raster(self.files) if self.files else raster_of(self.content)
 
     def picture(self) -> tuple[Picture, Geometry]:
         raster = self.read()
@@ -99,7 +106,7 @@ def raster_of(image: Any) -> Raster:
     if library == "itk":
         return Raster.of(_from_itk(image))
     if library == "nibabel":
-        return Raster.of(_from_nibabel(image))
+        return _in_nifti_units(Raster.of(_from_nibabel(image)), image.header)
     if not isinstance(image, sitk.Image):
         raise InputError(f"a {type(image).__name__} is not an image or a path")
     raster = Raster.of(image)
@@ -150,6 +157,15 @@ def _from_nibabel(source: Any) -> sitk.Image:
     if not abs(np.linalg.det(frame)) > 0:
         raise InputError("its affine is singular")
     return make_image(_storable(array.reshape(*shape[:3], -1).T), affine.reverse_axes(frame))
+
+
+def _in_nifti_units(raster: Raster, header: Any) -> Raster:
+    """The frame stays the caller's affine, and only measurements follow the header's units."""
+    unit = int(header["xyzt_units"]) & 7 if "xyzt_units" in getattr(header, "keys", list)() else 0
+    if not (factor := _NIFTI_UNITS.get(unit)):
+        return raster
+    spacing = factor * np.linalg.norm(raster.geometry.to_physical[:-1, :-1], axis=0)
+    return replace(raster, geometry=replace(raster.geometry, calibration="user", spacing_mm=spacing))
 
 
 def _storable(array: np.ndarray) -> np.ndarray:

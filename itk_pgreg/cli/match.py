@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from itk_pgreg.cli.summary import some
 from itk_pgreg.cli.terminal import add_output, add_scheduler, add_threads, positive, running, say
 from itk_pgreg.core.errors import InputError
 
@@ -47,6 +48,11 @@ def run(arguments: argparse.Namespace) -> None:
         matches = gallery.match(arguments.queries, **options) if arguments.queries else None
     for unused in (*gallery.unused, *(matches.unused_queries if matches else ())):
         say(f"{unused.image} is not ranked: {unused.reason}")
+    for role in ("mask", "midline"):
+        if spare := [one.image for one in (matches or gallery).spare if one.role == role]:
+            say(f"Warning: these {role}s name no photograph, and are not used: {some(spare)}")
+    if matches and not matches.answers:
+        raise InputError("none of the queries can be used")
     if arguments.save_gallery:
         gallery.save(arguments.save_gallery, overwrite=arguments.overwrite)
         say(f"Saved a gallery of {len(gallery)} images as {arguments.save_gallery}")
@@ -82,18 +88,18 @@ def _report(matches: Any, identities: dict[str, str] | None, arguments: argparse
     from itk_pgreg.report.match_page import write_match_page
 
     matches.save(arguments.output, overwrite=arguments.overwrite)
+    found, judged = None, {}
     if identities is not None:
         try:
-            found = matches.evaluate(identities)
+            found, judged = matches.evaluate(identities), matches.judged(identities)
         except InputError as error:
             say(f"{arguments.identities}: {error}")
-            identities = None
         else:
             shares = f"first for {found.within(1):.1%}, and in the first five for {found.within(5):.1%}"
             say(f"Of {found.queries} queries with a known match, it is {shares}")
             with suppress(InputError):  # too few pairs to learn from
                 curve = matches.learn_curve(identities)
                 say(f"These pairs are told apart best by --curve {curve.cutoff:.2f} {curve.order:g}")
-    write_match_page(_page_path(arguments.output), matches, identities)
+    write_match_page(_page_path(arguments.output), matches, found, judged)
     new = sum(answer.probably_new for answer in matches.answers)
     say(f"Ranked {len(matches.answers)} queries, of which {new} are probably new. See {_page_path(arguments.output)}")

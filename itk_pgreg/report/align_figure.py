@@ -1,16 +1,33 @@
 """A figure like the paper's figure 2: what each band did to the template, and to the error."""
 
+from typing import Protocol
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from itk_pgreg.api.align import Alignment
-from itk_pgreg.cascade.alignment import band_field
+from itk_pgreg.cascade.alignment import Band, band_field
+from itk_pgreg.cascade.descent import Pair
 from itk_pgreg.cascade.rings import ring_radius
 from itk_pgreg.core.sampling import sample
+from itk_pgreg.transforms.warp import Warp
 
 ARROWS = 14
 INK = "#1f5fa8"
+
+
+class Alignment(Protocol):
+    """What the figure needs of the result of `align`."""
+
+    method: str
+    pair: Pair
+    start: Warp
+    bands: list[Band]
+
+    @property
+    def errors(self) -> np.ndarray: ...
+
+    def displacement(self, band: int) -> np.ndarray: ...
 
 
 def _plane(array: np.ndarray) -> np.ndarray:

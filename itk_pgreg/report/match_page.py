@@ -2,14 +2,15 @@
 
 import base64
 import io
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 from jinja2 import Environment, PackageLoader
 from PIL import Image, ImageOps
 
-from itk_pgreg.api.match_results import Identities, Matches
 from itk_pgreg.io.folder import write_bytes
+from itk_pgreg.retrieval.answers import Ranked
 from itk_pgreg.retrieval.performance import Performance
 
 SHOWN = 3
@@ -41,15 +42,20 @@ def _curves(performance: Performance) -> str:
     return _inline(content, "png")
 
 
-def write_match_page(path: Path, matches: Matches, identities: Identities | None = None) -> None:
-    """The weakest matches come first, since they are the ones to check. `identities` adds the curves."""
+def write_match_page(
+    path: Path, matches: Ranked, performance: Performance | None, judged: Mapping[str, Mapping[str, bool]]
+) -> None:
+    """The weakest matches come first, since they are the ones to check.
+
+    Where identities are known, `performance` adds the curves and `judged` says which candidates are right.
+    """
     pages = Environment(loader=PackageLoader("itk_pgreg", "report"), autoescape=True, trim_blocks=True)
     pages.filters.update(photograph=_photograph, curves=_curves)
     page = pages.get_template("match_page.html").render(
         matches=matches,
         answers=sorted(matches.answers, key=lambda answer: answer.candidates[0].score),
-        performance=None if identities is None else matches.evaluate(identities),
-        judged={} if identities is None else matches.judged(identities),
+        performance=performance,
+        judged=judged,
         shown=SHOWN,
     )
     write_bytes(path, page.encode(errors="backslashreplace"))

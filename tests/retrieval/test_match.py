@@ -175,6 +175,20 @@ def test_the_command_lists_what_it_cannot_rank_and_keeps_names_as_text(tmp_path)
     assert main(call) == 2
 
 
+def test_masks_and_midlines_that_name_no_photograph_are_reported(pgreg, tmp_path):
+    known, queries = write(tmp_path / "known", images([0], 0)), write(tmp_path / "queries", images([1], 1))
+    whole = {name: np.ones_like(image) for name, image in (images([0], 0) | images([1], 1)).items()}
+    masks = write(tmp_path / "masks", whole | {"1_mask.png": whole["1.png"]})
+    (tmp_path / "masks" / "notes.txt").write_text("drawn on Monday")
+    (tmp_path / "lines.csv").write_text("image,x,y\nknown/0.png,9,9\nknown/0.png,60,60\n7.png,9,9\n7.png,60,60\n")
+    options = "--masks", masks, "--midlines", tmp_path / "lines.csv", "--method", "cascade"
+    said = pgreg("match", known, queries, "-o", tmp_path / "ranks.csv", "--shortlist", 0, *options).err
+    assert "masks name no photograph, and are not used: 1_mask.png\n" in said and "are not used: 7.png\n" in said
+    skipped = [(row["image"], row["role"]) for row in table(tmp_path / "ranks.images.csv")[1:]]
+    assert skipped == [("1_mask.png", "mask"), ("7.png", "midline")]
+    assert "1.png, 1_mask.png" in pgreg("match", known, "--save-gallery", tmp_path / "g.npz", *options).err
+
+
 def test_the_command_builds_extends_and_queries_a_saved_gallery(tmp_path):
     saved, ranks = str(tmp_path / "gallery.npz"), tmp_path / "ranks.csv"
     assert main(["match", write(tmp_path / "a", images(range(3), 0)), "--save-gallery", saved]) == 0
@@ -192,6 +206,7 @@ def test_the_command_builds_extends_and_queries_a_saved_gallery(tmp_path):
         (["--midlines", "{file}"], "only by the method cascade"),
         (["--midlines", "{file}", "--method", "cascade"], "lines.csv: 0.png needs two or more points"),
         (["--add", "{empty}"], "no images were found in"),
+        (["--masks", "{empty}"], "no masks were found in"),
         (["--save-gallery", "{file}"], "must end in .npz"),
     ],
 )
