@@ -31,15 +31,16 @@ from itk_pgreg.api.store import (
     atlas_image,
     write_correspondences,
     write_image,
-)  # fmt: skip
+)
 from itk_pgreg.core.errors import InputError
 from itk_pgreg.core.records import ATLAS, Mark
 from itk_pgreg.core.settings import METHODS
 from itk_pgreg.core.workers import Observer, Workers
-from itk_pgreg.io.folder import OutputFolder, read_manifest, updating, write_bytes
-from itk_pgreg.io.marks import MarkFile, read_marks, write_marks
+from itk_pgreg.io.folder import MANIFEST, OutputFolder, read_manifest, updating, write_bytes
+from itk_pgreg.io.json_records import write_json
+from itk_pgreg.io.marks import MarkFile, write_marks
 from itk_pgreg.io.raster import make_image
-from itk_pgreg.io.records import read_record, to_bytes
+from itk_pgreg.io.records import part_of_result, read_record, to_bytes
 from itk_pgreg.io.rows import Row, read_rows, write_images_table, write_rows, write_shape_table
 from itk_pgreg.labelling.model import Model
 from itk_pgreg.labelling.summary import Means, Shareable
@@ -73,7 +74,7 @@ class Atlas(Result):
 
     def finish(self, output: OutputFolder, workers: Workers) -> None:
         """Write all but the fits, which are staged already, and move the result into place."""
-        from itk_pgreg.report.page import Content, write_report
+        from itk_pgreg.report.page import Content, write_report  # Jinja takes a while to import
 
         staging, model = output.staging, to_bytes(Shareable(self.model, self.means))
         self._store, self.info["model"] = FolderStore(staging), hashlib.sha256(model).hexdigest()
@@ -105,17 +106,23 @@ class Atlas(Result):
             yield
 
     def _read_marks(self, folder: Path) -> None:
-        if (folder / MARKS).exists():
-            self.marking = Marking.read(folder / MARKS)
-        if (folder / "atlas_labels.nrrd").exists():
-            self._atlas_labels = read_one(folder / "atlas_labels.nrrd").pixels[0]
+        """The shareable part of a result comes without its marks. A whole one that lacks them has lost them."""
+        if self.rows or (folder / MARKS).exists():
+            self.marking = Marking.read(folder / MARKS, self.geometries)
+        labels = folder / "atlas_labels.nrrd"
+        if labels.exists() or self.marking.drawn or (self.rows and labels.name in read_manifest(folder)["files"]):
+            self._atlas_labels = self._stored_map(labels, ATLAS)
+
+    def _stored_map(self, path: Path, name: str) -> np.ndarray:
+        with part_of_result(path):
+            return as_labels(on_grid(read_one(path), self.geometries[name], str(path), name), str(path))
 
     def _write_marks(self, folder: Path) -> None:
         if points := self.marking.points:
             write_landmarks(folder / "landmarks.csv", points, self.transferred())
             self.marking = replace(self.marking, table=_digest(folder / "landmarks.csv"))
         (folder / MARKS).parent.mkdir(exist_ok=True)
-        self.marking.write(folder / MARKS)
+        write_json(folder / MARKS, self.marking)
 
     # Landmarks
 
@@ -158,7 +165,7 @@ class Atlas(Result):
         table = self.folder / "landmarks.csv" if self.folder else None
         if not table or not table.exists() or _digest(table) == self.marking.table:
             return []
-        return self._placed_by_hand(read_marks(table, self.geometries))
+        return self._placed_by_hand(load_marks(table, self.geometries))
 
     def _placed_by_hand(self, found: MarkFile) -> list[Mark]:
         """Without the points that we transferred and that came back where we put them, in any format."""
@@ -236,13 +243,13 @@ class Atlas(Result):
             if self.folder:
                 self._write_label_maps(self.folder, workers)
                 (self.folder / MARKS).parent.mkdir(exist_ok=True)
-                self.marking.write(self.folder / MARKS)
+                write_json(self.folder / MARKS, self.marking)
 
     def _drawn_path(self, folder: Path, name: str) -> Path:
         return folder / ("fits/atlas_drawn.nrrd" if name == ATLAS else f"labels/{self.row(name).id}.nrrd")
 
     def _drawn_map(self, name: str) -> np.ndarray:
-        return read_one(self._drawn_path(self.folder, name)).pixels[0] if self.folder else self._drawn[name]
+        return self._stored_map(self._drawn_path(self.folder, name), name) if self.folder else self._drawn[name]
 
     def label_map(self, image: Key) -> Any:
         """An image's label map: its own if it was marked, otherwise the atlas's."""
@@ -353,12 +360,16 @@ def load(folder: str | os.PathLike) -> Atlas:
     info = {key: value for key, value in read_manifest(folder).items() if key not in ("files", "format_version")}
     if "model" not in info:
         raise InputError(f"{folder}: holds no atlas; it is not a result of register or label")
-    shared = read_record(folder / "model.npz", Shareable)
-    if _digest(folder / "model.npz") != info["model"]:
+    with part_of_result(folder / MANIFEST):
+        if not all(isinstance(info.get(key, {}), dict) for key in ("settings", "versions", "seconds")):
+            raise ValueError("not as `describe_job` wrote it")
+    with part_of_result(folder / "model.npz"):
+        digest = _digest(folder / "model.npz")
+    if digest != info["model"]:
         raise InputError(f"{folder}: the result is damaged; model.npz is not the one that the manifest names")
+    shared = read_record(folder / "model.npz", Shareable)
     whole = any((folder / name).exists() for name in ("images.csv", "transforms", ROWS))
-    atlas = Atlas(
-        shared.model, shared.means, read_rows(folder / ROWS) if whole else [], FolderStore(folder), info, folder
-    )
+    rows = read_rows(folder / ROWS, len(shared.model.frame)) if whole else []
+    atlas = Atlas(shared.model, shared.means, rows, FolderStore(folder), info, folder)
     atlas._read_marks(folder)
     return atlas

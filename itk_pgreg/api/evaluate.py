@@ -15,8 +15,10 @@ from itk_pgreg.core.errors import InputError
 from itk_pgreg.core.features import energy_of
 from itk_pgreg.core.filters import gradient
 from itk_pgreg.core.records import ATLAS
+from itk_pgreg.core.workers import Workers
+from itk_pgreg.labelling.model import Fit
 from itk_pgreg.transforms.mapping import Mapping
-from itk_pgreg.transforms.tps import Spline
+from itk_pgreg.transforms.tps import coefficients, design_matrix
 
 PointMap = Callable[[np.ndarray], np.ndarray]
 
@@ -88,15 +90,21 @@ def _around(corners: np.ndarray) -> np.ndarray:
     return corners[np.argsort(np.arctan2(*(corners - corners.mean(0)).T[-2:]))]
 
 
-def _start_maps(spline: Spline) -> tuple[PointMap, PointMap]:
-    """The start, and its inverse by a reversed spline and a few corrections."""
-    reverse = Spline(spline.target, spline.source)
+def _solved(source: np.ndarray, target: np.ndarray) -> PointMap:
+    fitted = coefficients(source, target - source, 0.0)
+    return lambda points: points + design_matrix(points, source) @ fitted
+
+
+def _maps(fit: Fit) -> dict[str, tuple[PointMap, PointMap]]:
+    """To the frame and back, at each stage. The start is inverted by a reversed spline and a correction."""
+    spline, mapping = fit.sparse.spline, Mapping(fit.warp)
+    forward, reverse = _solved(spline.source, spline.target), _solved(spline.target, spline.source)
 
     def to_frame(points: np.ndarray) -> np.ndarray:
         guess = reverse(points)
-        return 2 * guess - reverse(spline(guess))
+        return 2 * guess - reverse(forward(guess))
 
-    return to_frame, spline
+    return {"before": (to_frame, forward), "after": (mapping.to_frame, mapping.to_image)}
 
 
 def _sharpness(mean: np.ndarray, region: np.ndarray) -> float:
@@ -141,13 +149,12 @@ def evaluate(
         if curve_size or curve:
             curves[k // curve_size if curve_size else curve].append(k)
     geometries = [atlas.geometries[n].scaled(scales[n]) if n in scales else atlas.geometries[n] for n in truth]
-    unit, fits, errors = common_unit(geometries), [atlas.fit(image) for image in truth], {}
+    unit, errors = common_unit(geometries), {}
     steps = np.array([g.spacing_mm if unit == "mm" else np.ones(len(g.shape)) for g in geometries])[:, None]
-    stages: dict[str, Sequence[tuple[PointMap, PointMap]]] = {
-        "before": [_start_maps(fit.sparse.spline) for fit in fits],
-        "after": [(mapping.to_frame, mapping.to_image) for mapping in (Mapping(fit.warp) for fit in fits)],
-    }
-    for stage, maps in stages.items():
+    with Workers() as workers:
+        stages = workers.map(lambda image: _maps(atlas.fit(image)), truth)
+    for stage in ("before", "after"):
+        maps = [own[stage] for own in stages]
         mean = _mean(np.array([to_frame(points) for (to_frame, _), points in zip(maps, truth.values())]), 0)
         found, wanted = steps * np.array([to_image(mean) for _, to_image in maps]), steps * np.array([*truth.values()])
         errors[f"point_{stage}"] = Errors(list(truth), names, np.linalg.norm(found - wanted, axis=-1))

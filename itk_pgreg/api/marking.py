@@ -1,6 +1,5 @@
 """The marks of a result: what people placed, what follows from it on the atlas, and the table of landmarks."""
 
-import json
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,9 +11,10 @@ import numpy as np
 from itk_pgreg.core import affine
 from itk_pgreg.core.errors import InputError
 from itk_pgreg.core.records import ATLAS, Mark
-from itk_pgreg.io.folder import write_bytes
+from itk_pgreg.io.json_records import read_json
 from itk_pgreg.io.marks import MarkFile, read_marks, to_millimetres
-from itk_pgreg.io.raster import Geometry
+from itk_pgreg.io.raster import MOST_PIXELS, Geometry
+from itk_pgreg.io.records import part_of_result
 from itk_pgreg.io.rows import Row
 from itk_pgreg.io.scan import NameIndex
 from itk_pgreg.io.tables import write_table
@@ -45,23 +45,29 @@ class Marking:
     drawn: tuple[str, ...] = ()
     table: str = ""
 
-    def write(self, path: Path) -> None:
-        write_bytes(
-            path, json.dumps(self, default=lambda x: x.tolist() if isinstance(x, np.ndarray) else vars(x)).encode()
-        )
-
     @classmethod
-    def read(cls, path: Path) -> "Marking":
-        def points(names: list[str], curves: list[str], **arrays: list) -> AtlasPoints:
-            return AtlasPoints(tuple(names), tuple(curves), **{k: np.array(v, float) for k, v in arrays.items()})
+    def read(cls, path: Path, geometries: Mapping[str, Geometry]) -> "Marking":
+        """The stored marks of the images that have these `geometries`."""
+        dimension = len(geometries[ATLAS].shape)
+        with part_of_result(path):
+            marking = read_json(path, cls)
+            sound = [image in geometries for image in (*marking.drawn, *(mark.image for mark in marking.manual))]
+            sound += [mark.point.shape == (dimension,) and _is_in_range(mark.point) for mark in marking.manual]
+            for atlas in filter(None, (marking.inherited, marking.points)):
+                count = len(atlas.names)
+                shapes = len(atlas.curves), atlas.points.shape, atlas.errors.shape
+                sound += [
+                    shapes == (count, (count, dimension), (count,)),
+                    _is_in_range(atlas.points),
+                    _is_in_range(atlas.errors),
+                ]
+            if not all(sound):
+                raise ValueError("the marks do not fit the images")
+        return marking
 
-        try:
-            saved = json.loads(path.read_bytes())
-            manual = tuple(Mark(**{**mark, "point": np.array(mark["point"], float)}) for mark in saved["manual"])
-            inherited, combined = (saved[key] and points(**saved[key]) for key in ("inherited", "points"))
-            return cls(manual, inherited, combined, tuple(saved["drawn"]), saved["table"])
-        except (OSError, ValueError, KeyError, TypeError) as error:
-            raise InputError(f"{path}: the result is damaged; this file is missing or cannot be read") from error
+
+def _is_in_range(points: np.ndarray) -> bool:
+    return not (np.abs(points) > MOST_PIXELS).any()
 
 
 @dataclass(frozen=True)
@@ -104,7 +110,7 @@ def load_marks(landmarks: Landmarks, geometries: Mapping[str, Geometry], image: 
     )
     if not found.marks and not found.transferred:
         raise InputError(f"{where}: names none of these images" + "".join(f" ({n}, ...)" for n in found.unknown[:1]))
-    for mark in found.marks:
+    for mark in found.marks + found.transferred:
         shape = np.array(geometries[mark.image].shape)
         if (np.abs(mark.point - shape / 2) > 0.6 * shape).any():
             place, size = ", ".join(f"{x:g}" for x in mark.point[::-1]), " x ".join(map(str, shape[::-1]))

@@ -1,19 +1,26 @@
 """What a DICOM header says about its image. No text leaves it but the few coded values of `Header`."""
 
+import io
 import re
 import warnings
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import accumulate, islice
 from pathlib import Path
 
 import numpy as np
 import pydicom
 import SimpleITK as sitk
 from pydicom.dataset import Dataset
+from pydicom.filereader import read_dataset, read_preamble
 from pydicom.tag import Tag
+from pydicom.uid import DeflatedExplicitVRLittleEndian
 
 from itk_pgreg.core.errors import InputError, NotAnImage
+from itk_pgreg.io.inflating import inflated
+from itk_pgreg.io.raster import LARGEST_FILE, TOO_LONG, check_size
 
 SPACING_TAGS = ("PixelSpacing", "ImagerPixelSpacing", "NominalScannedPixelSpacing")
 VOLUME_MODALITIES = ("CT", "MR", "PT")
@@ -69,7 +76,31 @@ class Header:
 def open_dataset(path: Path) -> Dataset:
     """A file's dataset, also when it has no preamble or file meta group. The pixels are read when they are used."""
     with discreet():
+        _check_deflated(path)
         return pydicom.dcmread(str(path), force=True, defer_size="1 MB")
+
+
+def _check_deflated(path: Path) -> None:
+    """pydicom inflates the whole of a deflated file before it reads any of the header."""
+    with open(path, "rb") as file:
+        read_preamble(file, force=True)
+        meta = read_dataset(file, False, True, stop_when=lambda tag, *_: tag.group != 2)
+        start = file.tell()
+    if meta.get("TransferSyntaxUID") != DeflatedExplicitVRLittleEndian:
+        return
+    pieces = inflated(path, start, -zlib.MAX_WBITS)
+    head = b"".join(islice(pieces, 4))
+    header = read_dataset(io.BytesIO(head), False, True, stop_when=lambda tag, *_: tag > Tag("Columns"))
+    check_size(*size_of(header))
+    if any(size > LARGEST_FILE for size in accumulate(map(len, pieces), initial=len(head))):
+        raise InputError(TOO_LONG)
+
+
+def size_of(dataset: Dataset) -> tuple[tuple[int, ...], int]:
+    """The columns, the rows and any frames beyond one; and the channels."""
+    frames = int(dataset.get("NumberOfFrames") or 1)
+    size = dataset.get("Columns") or 0, dataset.get("Rows") or 0, frames
+    return size[: 2 + (frames > 1)], dataset.get("SamplesPerPixel", 1)
 
 
 def numbers(dataset: Dataset, tag: str, count: int) -> np.ndarray | None:
@@ -81,17 +112,17 @@ def numbers(dataset: Dataset, tag: str, count: int) -> np.ndarray | None:
     return values if len(values) == count and np.isfinite(values).all() else None
 
 
-def functional_group(dataset: Dataset, name: str) -> Dataset:
-    """The macro in which an enhanced image keeps some of its tags, or the dataset itself."""
+def functional_groups(dataset: Dataset, name: str) -> list[Dataset]:
+    """The macro in which an enhanced image keeps some tags, for all frames or for each; or else the dataset itself."""
     for groups in ("SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence"):
-        if dataset.get(groups) and dataset.get(groups)[0].get(name):
-            return dataset.get(groups)[0].get(name)[0]
-    return dataset
+        if dataset.get(groups) and all(group.get(name) for group in dataset.get(groups)):
+            return [group.get(name)[0] for group in dataset.get(groups)]
+    return [dataset]
 
 
 def spacing_of(dataset: Dataset) -> tuple[str, str, np.ndarray]:
     """The first tag with a positive spacing, the kind of calibration that it is, and its value as ``(y, x)``."""
-    measures = functional_group(dataset, "PixelMeasuresSequence")
+    measures = functional_groups(dataset, "PixelMeasuresSequence")[0]
     values = {
         tag: value for tag in SPACING_TAGS if (value := numbers(measures, tag, 2)) is not None and value.min() > 0
     }
@@ -119,6 +150,7 @@ def spacing_in_metadata(image: sitk.Image) -> tuple[str, np.ndarray] | None:
 def place_in_series(path: Path) -> tuple[tuple, float] | None:
     """What the slices of a volume share, and how far along their normal this one lies; None if it is no slice."""
     with discreet():
+        _check_deflated(path)
         header = pydicom.dcmread(str(path), force=True, stop_before_pixels=True, specific_tags=[*_SERIES_TAGS])
         orientation, origin = numbers(header, "ImageOrientationPatient", 6), numbers(header, "ImagePositionPatient", 3)
         if header.get("Modality") not in VOLUME_MODALITIES or orientation is None or origin is None:

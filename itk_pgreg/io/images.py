@@ -11,9 +11,8 @@ from PIL import Image
 from itk_pgreg.core.errors import InputError, NotAnImage
 from itk_pgreg.io.itk_files import read_with_itk
 from itk_pgreg.io.photographs import format_of, read_photograph
-from itk_pgreg.io.raster import Raster
+from itk_pgreg.io.raster import LARGEST_FILE, TOO_LONG, Raster
 
-LARGEST_FILE = 4 * 2**30
 SUFFIXES = (
     ".png",
     ".jpg",
@@ -41,7 +40,7 @@ def first_bytes(path: Path) -> bytes:
         if path.is_dir():
             next(path.iterdir(), None)  # gives the cause if the folder is closed to us
         if path.stat().st_size > LARGEST_FILE:
-            raise InputError(f"too large: the limit for a file is {LARGEST_FILE >> 30} GB")
+            raise InputError(TOO_LONG)
         with open(path, "rb") as file:
             return file.read(2048)
     except OSError as error:
@@ -76,15 +75,26 @@ def read_raster(files: Sequence[Path]) -> Raster:
         raise InputError(
             f"too large: the limit for this format is {2 * (Image.MAX_IMAGE_PIXELS or 0):,} pixels"
         ) from error
+    except MemoryError as error:
+        raise InputError("too large for the memory that is free") from error
     except _FAILURES as error:
         raise InputError(f"cannot be read: {_cause(error, path)}") from error
 
 
 def _cause(error: Exception, path: Path) -> str:
-    """The last line of a library's message, without its source location or the file's folder."""
-    text = getattr(error, "strerror", None) or str(error).strip().rpartition("\n")[2]
+    """The telling line of a library's message, without its source location or the file's folder."""
     if "Unable to determine ImageIO" in str(error):
-        return "the content is not that of a known image format"
+        return "the file is damaged, or its content is not that of a known image format"
+    if re.search("Bad direction|Zero-valued spacing|Negative spacing", str(error)):
+        return "the spacing, origin or direction in its header is impossible"
+    text = str(error).strip().rpartition("\n")[2]
+    if isinstance(error, OSError) and error.strerror:
+        return error.strerror
     if isinstance(error, EOFError) or re.search("[Tt]runcated|got only|but received|hit end of", text):
         return "the file is cut short"
-    return re.sub(r"^.*ERROR: (\w+ ?\(\w+\): )?|^\[nrrd\] \w+: ", "", text).replace(f"{path.parent}/", "")
+    if "IO dimension" in text:
+        return "images must have 2 or 3 dimensions"
+    if text.startswith("Reason:"):  # whatever the system's last error happened to be
+        return "the file is damaged"
+    text = re.sub(r"^.*ERROR: (\w+ ?\(\w+\): )?|^\[nrrd\] \w+: ", "", text).replace(f"{path.parent}/", "")
+    return f"the file is damaged, or of a kind that is not supported ({text})"

@@ -3,15 +3,20 @@
 import gzip
 import math
 import re
+import zlib
 from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
 
+from itk_pgreg.core import affine
 from itk_pgreg.core.errors import InputError
-from itk_pgreg.io.raster import Raster, check_size, drop_single_axes, frame_of, place
+from itk_pgreg.io.inflating import inflated
+from itk_pgreg.io.raster import Geometry, Raster, check_size, drop_single_axes, frame_of, place
 
 CUT_SHORT = "cannot be read: the file is cut short"
+_ZLIB_OR_GZIP = zlib.MAX_WBITS | 32
+_LENGTHS = {"m": 1e3, "c(enti)?m": 10.0, "m(illi)?m": 1.0, "(u|μ|micro)m|microns?": 1e-3, "n(ano)?m": 1e-6}
 
 
 def itk_path(path: Path) -> str:
@@ -47,7 +52,30 @@ def read_with_itk(path: Path, image_io: str = "", calibration: str | None = None
     check_size(reader.GetSize(), reader.GetNumberOfComponents())
     if reader.HasMetaDataKey("vox_offset"):
         _check_nifti(path, reader)
-    return Raster.of(reader.Execute(), calibration)
+    raster = Raster.of(reader.Execute(), calibration)
+    return _in_nrrd_units(raster, path) if name.endswith((".nrrd", ".nhdr")) else raster
+
+
+def _in_nrrd_units(raster: Raster, path: Path) -> Raster:
+    """ITK takes every NRRD spacing for millimetres, whatever units the header states."""
+    with open(path, "rb") as file:
+        head = re.split(rb"\n\r?\n", file.read(2**16), maxsplit=1)[0].decode(errors="replace")
+    stated = re.search(r"^(?:space ?)?units:(.*)", head, re.MULTILINE | re.IGNORECASE)
+    units = set(re.findall(r'"([^"]*)"', stated[1])) - {"", "???"} if stated else set()
+    factors = {_millimetres_in(unit) for unit in units} or {1.0}
+    if factors == {1.0}:
+        return raster
+    geometry, factor = raster.geometry, factors.pop() if len(factors) == 1 else math.nan
+    steps = np.linalg.norm(geometry.to_file[:-1, :-1], axis=0)
+    calibration, scale = ("none", 1 / steps[-1]) if math.isnan(factor) else ("user", factor)
+    frame = affine.scaling(scale, len(steps)) @ geometry.to_file
+    return Raster(raster.pixels, Geometry(geometry.shape, geometry.to_file, frame, calibration, steps * factor))
+
+
+def _millimetres_in(unit: str) -> float:
+    """NaN for a unit that is no known length."""
+    short = re.sub("(metre|meter)s?$", "m", unit.strip().casefold())
+    return next((length for pattern, length in _LENGTHS.items() if re.fullmatch(pattern, short)), math.nan)
 
 
 def _check_nifti(path: Path, reader: sitk.ImageFileReader) -> None:
@@ -61,7 +89,7 @@ def _check_nifti(path: Path, reader: sitk.ImageFileReader) -> None:
 
 
 def _check_metaimage(path: Path) -> None:
-    """ITK prints its complaints about a short MetaImage file, and then raises an error with the wrong cause."""
+    """ITK gives the wrong cause for a short MetaImage file, and takes a damaged compressed one for sound."""
     with open(path, "rb") as file:
         head = file.read(2**20).decode("latin-1")
     last = re.search(r"^\s*ElementDataFile\s*=[ \t]*(.*?)\r?$\n?", head, re.MULTILINE)
@@ -73,12 +101,16 @@ def _check_metaimage(path: Path) -> None:
         return
     if data.upper() != "LOCAL" and not (path.parent / data).is_file():
         raise InputError("cannot be read: the data file that its header names is missing")
-    held = path.stat().st_size - last.end() if data.upper() == "LOCAL" else (path.parent / data).stat().st_size
-    if re.search(r"^CompressedData\s*=\s*[Tt1]|^BinaryData\s*=\s*[Ff0]", head[: last.start()], re.MULTILINE):
-        stated = re.search(r"^CompressedDataSize\s*=\s*(\d{1,18})", head[: last.start()], re.MULTILINE)
-        needed = int(stated[1]) if stated else 1
+    pixels, start = (path, last.end()) if data.upper() == "LOCAL" else (path.parent / data, 0)
+    head, width = head[: last.start()], sitk.Image([1, 1], reader.GetPixelID()).GetSizeOfPixelComponent()
+    needed = math.prod(reader.GetSize()) * reader.GetNumberOfComponents() * width
+    skipped = re.search(r"^HeaderSize\s*=\s*(\d{1,18})", head, re.MULTILINE)
+    start, held = max(start, int(skipped[1]) if skipped else 0), 0
+    if re.search(r"^CompressedData\s*=\s*[Tt1]", head, re.MULTILINE):
+        for piece in inflated(pixels, start, _ZLIB_OR_GZIP):
+            if (held := held + len(piece)) > needed:
+                raise InputError("cannot be read: it holds more pixels than its header says")
     else:
-        width = sitk.Image([1, 1], reader.GetPixelID()).GetSizeOfPixelComponent()
-        needed = math.prod(reader.GetSize()) * reader.GetNumberOfComponents() * width
-    if held < needed:
+        held = pixels.stat().st_size - start
+    if held < (1 if re.search(r"^BinaryData\s*=\s*[Ff0]", head, re.MULTILINE) else needed):
         raise InputError(CUT_SHORT)

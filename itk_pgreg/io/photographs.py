@@ -4,6 +4,7 @@ Pillow decodes them wherever it keeps every bit, because it reports a truncated 
 image, and prints nothing about tags that it does not know.
 """
 
+import logging
 import warnings
 from dataclasses import replace
 from pathlib import Path
@@ -28,6 +29,7 @@ _TAG = ExifTags.Base
 # These are about EXIF and TIFF tags that are not used here.
 warnings.filterwarnings("ignore", module=r"PIL\.(Tiff|Jpeg)ImagePlugin")
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # `check_size` sets the limit
+logging.getLogger(TiffImagePlugin.__name__).addHandler(logging.NullHandler())  # it logs what it then raises
 
 
 def format_of(head: bytes) -> str | None:

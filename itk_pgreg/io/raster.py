@@ -1,5 +1,6 @@
 """An image as it is stored, and where it lies."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,6 +10,9 @@ from itk_pgreg.core import affine
 from itk_pgreg.core.errors import InputError
 
 MOST_PIXELS = 400_000_000
+LARGEST_FILE = 4 * 2**30
+TOO_LONG = f"too large: the limit for a file is {LARGEST_FILE >> 30} GB"
+CALIBRATIONS = ("patient", "detector", "user", "none")
 # NIfTI keeps no free metadata but this note, which every ITK format with a text header keeps too.
 _NOTE_KEY, _NOTE = "ITK_FileNotes", "pgreg calibration: "
 _COMMON_DPI = np.array([72, 96, 150, 200, 300, 600, 1200])
@@ -31,6 +35,16 @@ class Geometry:
     to_physical: np.ndarray
     calibration: str
     spacing_mm: np.ndarray
+
+    def __post_init__(self) -> None:
+        """Refuse a header that would put NaN or infinity into every transform."""
+        dimension = len(self.shape)
+        if self.calibration not in CALIBRATIONS or self.spacing_mm.shape != (dimension,) or min(self.shape) < 1:
+            raise InputError("its header does not describe an image")
+        check_size(self.shape[::-1])
+        for frame in (self.to_file, self.to_physical):
+            if not _is_frame(frame, dimension):
+                raise InputError("the spacing, origin or direction in its header is impossible")
 
     @classmethod
     def of(cls, image: sitk.Image, calibration: str | None = None) -> "Geometry":
@@ -66,7 +80,7 @@ class Raster:
     def of(cls, image: sitk.Image, calibration: str | None = None) -> "Raster":
         note = image.GetMetaData(_NOTE_KEY) if image.HasMetaDataKey(_NOTE_KEY) else ""
         respaced = not np.allclose(image.GetSpacing()[:2], 1)
-        if note in [_NOTE + kind for kind in ("patient", "detector", "user", "none")]:
+        if note in [_NOTE + kind for kind in CALIBRATIONS]:
             calibration = "user" if note.endswith("none") and respaced else note.removeprefix(_NOTE)
         check_size(image.GetSize(), image.GetNumberOfComponentsPerPixel())
         image = drop_single_axes(image)
@@ -83,9 +97,18 @@ class Raster:
 
 def check_size(shape: tuple[int, ...], channels: int = 1) -> None:
     """Refuse an image from its header, before any memory is spent on it."""
-    if np.prod(shape, dtype=float) * channels > MOST_PIXELS:
+    if math.prod(map(int, shape)) * channels > MOST_PIXELS:
         size = " x ".join(map(str, shape))
         raise InputError(f"too large: {size} pixels, and the limit is {MOST_PIXELS:,} values")
+
+
+def _is_frame(frame: np.ndarray, dimension: int) -> bool:
+    """Whether `frame` is an affine map that can be inverted, with steps from 1e-12 to 1e12."""
+    if frame.shape != (dimension + 1,) * 2 or not np.abs(frame).max() < 1e12:
+        return False
+    steps = np.abs(frame[:-1, :-1]).max(0)
+    is_affine = frame[-1].tolist() == [0] * dimension + [1]
+    return is_affine and steps.min() > 1e-12 and abs(np.linalg.det(frame[:-1, :-1] / steps)) > 1e-6
 
 
 def frame_of(image: sitk.Image | sitk.ImageFileReader) -> np.ndarray:

@@ -1,17 +1,13 @@
 """What a result says of each input, as ``images.csv`` for people and as JSON for loading."""
 
-import dataclasses
-import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
-from itk_pgreg.core.errors import InputError
-from itk_pgreg.io.folder import write_bytes
+from itk_pgreg.io.json_records import read_json, write_json
 from itk_pgreg.io.raster import Geometry
+from itk_pgreg.io.records import part_of_result
 from itk_pgreg.io.tables import write_table
 
 COLUMNS = (
@@ -81,20 +77,21 @@ def write_shape_table(path: Path, rows: Sequence[Row], modes: int) -> None:
 
 
 def write_rows(path: Path, rows: Sequence[Row]) -> None:
-    write_bytes(path, json.dumps([dataclasses.asdict(row) for row in rows], default=np.ndarray.tolist).encode())
+    write_json(path, rows)
 
 
-def read_rows(path: Path) -> list[Row]:
-    def geometry(shape: list[int], calibration: str, **matrices: list) -> Geometry:
-        return Geometry(tuple(shape), calibration=calibration, **{k: np.array(v, float) for k, v in matrices.items()})
-
-    try:
-        rows = [
-            Row(**{**row, "geometry": row["geometry"] and geometry(**row["geometry"]), "scores": tuple(row["scores"])})
-            for row in json.loads(path.read_bytes())
-        ]
-        if any(Path(row.id).name != row.id for row in rows):
-            raise ValueError
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{path}: the result is damaged; this file is missing or cannot be read") from error
+def read_rows(path: Path, dimension: int) -> list[Row]:
+    with part_of_result(path):
+        rows = list(read_json(path, tuple[Row, ...]))
+        distinct = len({row.image for row in rows}) == len({row.id for row in rows}) == len(rows)
+        if not distinct or not all(_is_sound(row, dimension) for row in rows):
+            raise ValueError("the rows contradict each other or the model")
     return rows
+
+
+def _is_sound(row: Row, dimension: int) -> bool:
+    if row.geometry:
+        known = row.status in ("ok", "doubtful", "failed") and len(row.geometry.shape) == dimension
+    else:
+        known = row.status in ("unreadable", "skipped")
+    return known and Path(row.id).name == row.id

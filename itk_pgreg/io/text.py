@@ -2,14 +2,13 @@
 
 import csv
 import io
+import logging
 import math
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-
-from bs4.dammit import UnicodeDammit
 
 from itk_pgreg.core.errors import InputError
 from itk_pgreg.io.tables import from_text
@@ -23,6 +22,8 @@ _GROUPED = {
     mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}([{other}\s'’]\d{{3}})+(\{mark}\d*)?") for mark, other in (".,", ",.")
 }
 
+logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())  # it warns of every empty file
+
 
 @contextmanager
 def naming(place: object) -> Iterator[None]:
@@ -35,6 +36,8 @@ def naming(place: object) -> Iterator[None]:
 
 def read_text(path: Path) -> str:
     """A file's text, with plain line ends and spaces. An `InputError` gives the cause but not the name."""
+    from bs4.dammit import UnicodeDammit  # takes a while to import, and many jobs read no text
+
     try:
         if path.stat().st_size > LARGEST_TEXT:
             raise InputError(f"too large: the limit for a text file is {LARGEST_TEXT >> 20} MB")

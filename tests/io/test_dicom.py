@@ -6,6 +6,7 @@ import pytest
 import SimpleITK as sitk
 from dicom_files import IDENTIFIERS, dataset_of, write_dicom, write_series
 from pydicom import uid
+from pydicom.data import get_testdata_file
 
 from itk_pgreg.api.sources import raster_of, read_image, read_one
 from itk_pgreg.core.errors import InputError, NotAnImage
@@ -40,6 +41,63 @@ def test_lossless_jpeg(tmp_path):
     sitk.WriteImage(sitk.GetImageFromArray(PIXELS), tmp_path / "a.dcm", useCompression=True, compressor="JPEG")
     assert pydicom.dcmread(tmp_path / "a.dcm").file_meta.TransferSyntaxUID == uid.JPEGLosslessSV1
     np.testing.assert_array_equal(read_raster([tmp_path / "a.dcm"]).pixels[0], PIXELS)
+
+
+@pytest.mark.parametrize(
+    "kind", [uid.SecondaryCaptureImageStorage, uid.ComputedRadiographyImageStorage, uid.CTImageStorage]
+)
+def test_12_bit_lossy_jpeg_is_read_in_silence(tmp_path, capfd, kind):
+    dataset = pydicom.dcmread(get_testdata_file("JPGExtended.dcm", download=False))
+    dataset.SOPClassUID = dataset.file_meta.MediaStorageSOPClassUID = kind
+    dataset.update({"ImagerPixelSpacing": [0.2, 0.3], "ImagePositionPatient": [4, 5, 6]})
+    dataset.save_as(tmp_path / "a.dcm")
+    raster = read_one(tmp_path / "a.dcm")
+    assert capfd.readouterr().err == ""
+    plain = sitk.ReadImage(tmp_path / "a.dcm")
+    np.testing.assert_array_equal(raster.pixels, sitk.GetArrayFromImage(plain))
+    np.testing.assert_allclose(raster.geometry.to_file, frame_of(plain[:, :, 0]))
+
+
+@pytest.mark.parametrize("syntax", [uid.ExplicitVRLittleEndian, uid.JPEGBaseline8Bit, uid.JPEG2000Lossless])
+def test_pixels_of_another_size_than_the_header_gives_are_refused(tmp_path, syntax):
+    with pytest.raises(InputError, match="not of the size"):
+        read_raster([write_dicom(tmp_path / "a", PIXELS.astype(np.uint8), syntax=syntax, Rows=20)])
+
+
+def enhanced(path, places, slopes):
+    """An enhanced MR image of `VOLUME`, with each frame's own position and rescaling."""
+
+    def group(**macros):
+        made = pydicom.Dataset()
+        for name, tags in macros.items():
+            setattr(made, name, [pydicom.Dataset()])
+            made.get(name)[0].update(tags)
+        return made
+
+    shared = group(
+        PixelMeasuresSequence={"PixelSpacing": [1, 1], "SpacingBetweenSlices": 2},
+        PlaneOrientationSequence={"ImageOrientationPatient": [1, 0, 0, 0, 1, 0]},
+    )
+    frames = [
+        group(
+            PlanePositionSequence={"ImagePositionPatient": [0, 0, z]},
+            PixelValueTransformationSequence={"RescaleSlope": slope, "RescaleIntercept": 0},
+        )
+        for z, slope in zip(places, slopes)
+    ]
+    tags = {"SharedFunctionalGroupsSequence": [shared], "PerFrameFunctionalGroupsSequence": frames}
+    dataset = dataset_of(VOLUME.reshape(-1, 16), "MR", Rows=14, NumberOfFrames=13, **tags)
+    dataset.SOPClassUID = dataset.file_meta.MediaStorageSOPClassUID = uid.EnhancedMRImageStorage
+    pydicom.dcmwrite(path, dataset)
+    return path
+
+
+def test_each_frame_has_its_own_rescaling_and_frames_in_time_are_no_volume(tmp_path):
+    raster = read_one(enhanced(tmp_path / "a", range(0, 26, 2), range(1, 14)))
+    np.testing.assert_array_equal(raster.pixels[0], VOLUME * np.arange(1, 14)[:, None, None])
+    np.testing.assert_allclose(raster.geometry.spacing_mm, (2, 1, 1))
+    with pytest.raises(InputError, match="frames of this DICOM file are unevenly spaced"):
+        read_one(enhanced(tmp_path / "a", [0] * 13, [1] * 13))
 
 
 SIGNED = PIXELS.astype(np.int16) - 2048

@@ -1,5 +1,4 @@
 import os
-import struct
 
 import nibabel
 import numpy as np
@@ -113,25 +112,47 @@ def test_a_truncated_file_is_refused(tmp_path, suffix, compressed):
             read_raster([path])
 
 
-@pytest.mark.parametrize("suffix", ["jpg", "bmp", "tif", "nrrd", "nii", "mha"])
-def test_a_huge_header_is_refused_before_its_pixels_are_read(tmp_path, suffix):
-    sitk.WriteImage(sitk.GetImageFromArray(GREY), path := tmp_path / f"a.{suffix}")
-    layouts = {"jpg": ">2H", "bmp": "<2i", "nii": "<2h"}
-    if suffix in layouts:
-        changes = [
-            (
-                struct.pack(layouts[suffix], *(30, 40)[:: 1 if suffix == "jpg" else -1]),
-                struct.pack(layouts[suffix], 30000, 30000),
-            )
-        ]
-    elif suffix == "tif":
-        changes = [[struct.pack("<2H2I", tag, 3, 1, n) for n in (side, 30000)] for tag, side in ((256, 40), (257, 30))]
-    else:
-        changes = [(b"40 30", b"30000 30000")]
-    for old, new in changes:
-        path.write_bytes(path.read_bytes().replace(old, new, 1))
-    with pytest.raises(InputError, match="too large"):
+@pytest.mark.parametrize("suffix", ["png", "nrrd", "nhdr", "nii.gz", "mha", "mhd"])
+def test_damage_under_a_checksum_is_refused(tmp_path, suffix):
+    sitk.WriteImage(sitk.GetImageFromArray(GREY), path := tmp_path / f"a.{suffix}", useCompression=True)
+    largest = max(tmp_path.iterdir(), key=lambda file: file.stat().st_size)
+    content = bytearray(largest.read_bytes())
+    content[-200] ^= 9
+    largest.write_bytes(content)
+    with pytest.raises(InputError, match="damaged"):
         read_raster([path])
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [(b"Spacing = 1 1", b"Spacing = 0 0"), (b"Spacing = 1 1", b"Spacing = 1e-30 1"), (b"1 0 0 1", b"1 1 1 1")],
+)
+def test_an_impossible_frame_is_refused(tmp_path, old, new):
+    sitk.WriteImage(sitk.GetImageFromArray(GREY), path := tmp_path / "a.mha")
+    path.write_bytes(path.read_bytes().replace(old, new))
+    with pytest.raises(InputError, match="spacing, origin or direction"):
+        read_raster([path])
+
+
+@pytest.mark.parametrize(
+    ("unit", "mm"), [("mm", 2), ("µm", 0.002), ("microns", 0.002), ("Centimetres", 20), ("", 2), ("pixel", np.nan)]
+)
+def test_the_units_of_an_nrrd_file_count_for_measurements_alone(tmp_path, unit, mm):
+    header = "NRRD0004\ntype: uchar\ndimension: 2\nspace dimension: 2\nsizes: 40 30\nspace directions: (2,0) (0,2)\n"
+    header += f'space units: "{unit}" "{unit}"\nencoding: raw\n\n'
+    (path := tmp_path / "a.nrrd").write_bytes(header.encode() + GREY.tobytes())
+    assert_same(raster := read_raster([path]), sitk.ReadImage(path))
+    for each in (raster, raster_of(read_image(path))):
+        np.testing.assert_allclose(each.geometry.spacing_mm, [mm, mm])
+
+
+@pytest.mark.parametrize(("unit", "mm"), [("mm", 2), ("micron", 0.002), ("meter", 2000)])
+def test_a_nibabel_image_measures_as_its_file_does(tmp_path, unit, mm):
+    image = nibabel.Nifti1Image(np.stack([GREY] * 12), np.diag([2.0, 2, 2, 1]))
+    image.header.set_xyzt_units(unit, "sec")
+    image.to_filename(tmp_path / "a.nii")
+    for given in (image, tmp_path / "a.nii"):
+        np.testing.assert_allclose(read_one(given).geometry.spacing_mm, [mm] * 3)
 
 
 def test_what_is_not_one_image_says_why(tmp_path):

@@ -1,5 +1,6 @@
 import json
 import re
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -263,3 +264,45 @@ def test_measurements(saved):
     for rows, cause in {"a,1,": "'to' is blank", "a,1,1": "twice", "a,1,2\na,1,3": "already", "": "no measure"}.items():
         with pytest.raises(InputError, match=f"m.csv: .*{cause}"):
             read_measurements(saved("m.csv", f"name,from,to\n{rows}"))
+
+
+@pytest.mark.parametrize("format", ["csv", "mrk.json", "fcsv", "pts"])
+@quick
+@given(points=st.lists(st.tuples(*[st.floats(-0.5, 59.5)] * 3), min_size=1, max_size=4))
+def test_the_points_of_an_oblique_volume_are_read_back(tmp_path_factory, format, points):
+    folder, geometries = tmp_path_factory.mktemp("marks"), {"v é.nrrd": Geometry.of(oblique(3))}
+    marks = [Mark("v é.nrrd", str(k), np.array(point)) for k, point in enumerate(points)]
+    write_marks(folder, marks, geometries, {}, format)
+    assert_marks(read_marks(folder, geometries).marks, [(m.image, m.landmark, *m.point[::-1]) for m in marks])
+
+
+@pytest.mark.parametrize("format", ["mrk.json", "pts", "tps"])
+def test_a_file_that_states_its_length_and_is_cut_anywhere_never_gives_other_points(tmp_path, format):
+    marks = [Mark("a.png", str(k), np.array([k + 10.25, 22.5])) for k in range(2)]
+    write_marks(tmp_path / f"m.{format}", marks, GEOMETRIES, {}, format)
+    [path] = [path for path in tmp_path.rglob("*") if path.is_file()]
+    content = path.read_bytes()
+    for length in range(len(content)):
+        path.write_bytes(content[:length])
+        with suppress(InputError):
+            if found := read_marks(path, GEOMETRIES).marks:
+                assert_marks(found, [(mark.image, mark.landmark, *mark.point[::-1]) for mark in marks])
+
+
+@pytest.mark.parametrize("format", FORMATS)
+@quick
+@given(
+    data=st.data(), token=st.sampled_from(["", "1e308", "-1e999", "9" * 400, "NaN", "null", "[]", "{}", "٣", "\ud800"])
+)
+def test_any_word_or_number_replaced_gives_marks_or_an_input_error(tmp_path_factory, format, data, token):
+    folder = tmp_path_factory.mktemp("marks")
+    write_marks(folder / f"m.{format}", [Mark("b.nrrd", n, np.ones(2)) for n in "st"], GEOMETRIES, {}, format)
+    [path] = [path for path in folder.rglob("*") if path.is_file()]
+    word = data.draw(st.sampled_from(list(re.finditer(r"[\w.-]+", text := path.read_text()))))
+    path.write_bytes((text[: word.start()] + token + text[word.end() :]).encode(errors="backslashreplace"))
+    try:
+        found = read_marks(path, GEOMETRIES).marks
+    except InputError as error:
+        assert path.name in str(error)
+    else:
+        assert all(not np.isinf(mark.point).any() and f"{mark.landmark} {mark.curve}".encode() for mark in found)

@@ -50,7 +50,8 @@ def _position(point: dict[str, Any], where: str) -> tuple[float, ...]:
 
 
 def _label(parent: dict[str, Any], key: str) -> str:
-    return "" if parent.get(key) is None else str(parent[key]).strip()
+    """JSON can spell half a surrogate pair, which no table could hold."""
+    return "" if parent.get(key) is None else str(parent[key]).strip().encode(errors="replace").decode()
 
 
 def read(path: Path) -> Iterator[Placed]:
