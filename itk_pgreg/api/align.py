@@ -20,7 +20,7 @@ from itk_pgreg.core.errors import InputError
 from itk_pgreg.core.picture import Picture
 from itk_pgreg.core.workers import Observer, Progress, Workers
 from itk_pgreg.io.folder import OutputFolder
-from itk_pgreg.io.itk_files import itk_path
+from itk_pgreg.io.itk_files import itk_path, writable
 from itk_pgreg.io.raster import Raster, make_image
 from itk_pgreg.io.tables import write_table
 from itk_pgreg.io.text import naming
@@ -109,7 +109,7 @@ class Alignment:
 
     def write(self, output: OutputFolder) -> None:
         """`save`, into a folder that the caller has opened and may have added to."""
-        folder = Path(itk_path(output.staging))
+        folder = writable(output.staging)
         sitk.WriteTransform(self._forward(-1, True), str(folder / OUTPUTS[0]))
         sitk.WriteTransform(self._inverse(True), str(folder / OUTPUTS[1]))
         sitk.WriteImage(self._image(-1, True), str(folder / OUTPUTS[2]))

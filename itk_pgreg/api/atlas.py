@@ -37,6 +37,7 @@ from itk_pgreg.core.records import ATLAS, Mark
 from itk_pgreg.core.settings import METHODS
 from itk_pgreg.core.workers import Observer, Workers
 from itk_pgreg.io.folder import MANIFEST, OutputFolder, read_manifest, updating, write_bytes
+from itk_pgreg.io.itk_files import writable
 from itk_pgreg.io.json_records import write_json
 from itk_pgreg.io.marks import MarkFile, write_marks
 from itk_pgreg.io.raster import make_image
@@ -66,7 +67,7 @@ class Atlas(Result):
 
     def save(self, folder: str | os.PathLike, *, overwrite: bool = False) -> None:
         """Write the result folder. From now on this object belongs to it."""
-        with OutputFolder(Path(folder), NAMES, overwrite) as output, Workers() as workers:
+        with OutputFolder(writable(folder), NAMES, overwrite) as output, Workers() as workers:
             copy = FolderStore(output.staging)
             workers.map(lambda row: copy.put(row.id, self._store.get(row.id), self.model.pixel_size), self.fitted)
             self._drawn = {image: self._drawn_map(image) for image in self.marking.drawn}
@@ -135,7 +136,10 @@ class Atlas(Result):
         image : the image that the file marks, if neither its content nor its name says.
         replace_all : forget the earlier marks. Otherwise only those given again are replaced.
         """
-        found = load_marks(landmarks, self.geometries, None if image is None else self.name_or_atlas(image))
+        name = None if image is None else self.name_or_atlas(image)
+        found = load_marks(landmarks, self.geometries, name)
+        if name and name not in (marked := [mark.image for mark in found.marks + found.transferred]):
+            raise InputError(f"the landmarks say that they are on {marked[0]}, and not on {name}")
         with self._changing(["landmarks.csv"]):
             before = self.marking
             self.take_marks(found, replace_all)
@@ -338,7 +342,7 @@ def writing(
         for item in inputs
     ):
         raise InputError(f"{output} is also an input; write the result to another folder")
-    with OutputFolder(Path(output), NAMES, overwrite, job) as folder:
+    with OutputFolder(writable(output), NAMES, overwrite, job) as folder:
         yield folder, FolderStore(folder.staging)
 
 

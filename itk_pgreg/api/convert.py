@@ -16,10 +16,9 @@ from itk_pgreg.io.dicom import read_dicom
 from itk_pgreg.io.dicom_header import Header, check_is_image, discreet, open_dataset, spacing_of
 from itk_pgreg.io.folder import OutputFolder, whole_file
 from itk_pgreg.io.images import first_bytes, is_dicom
-from itk_pgreg.io.itk_files import header_of, itk_path
+from itk_pgreg.io.itk_files import header_of, writable
 from itk_pgreg.io.scan import Entry, find_inputs, ids_of
 from itk_pgreg.io.tables import write_table
-from itk_pgreg.io.text import naming
 
 TABLE = "converted.csv"
 FORMATS = {"nrrd": ".nrrd", "nifti": ".nii.gz"}
@@ -97,7 +96,7 @@ def _write(image: sitk.Image, path: Path) -> None:
         raise InputError("its axes are tilted against each other, which ITK cannot keep in NIfTI; use NRRD")
     with whole_file(path) as scratch:
         try:
-            sitk.WriteImage(image, itk_path(scratch))
+            sitk.WriteImage(image, str(scratch))
         except RuntimeError as error:
             raise OSError(f"{path.name} could not be written; is the disk full?") from error
 
@@ -142,9 +141,7 @@ def convert(
     """
     if format not in FORMATS:
         raise InputError(f"'{format}' is not a format to convert to; choose {' or '.join(FORMATS)}")
-    folder = Path(os.path.abspath(output))
-    with naming(output):
-        itk_path(folder)
+    folder = writable(os.path.abspath(output))
     paths = [files] if isinstance(files, str | os.PathLike) else list(files)
     entries = find_inputs(paths)
     if not any(Path(os.path.abspath(path)).is_relative_to(folder) for path in paths):

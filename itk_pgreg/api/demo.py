@@ -8,6 +8,7 @@ import SimpleITK as sitk
 from itk_pgreg.api.store import write_image
 from itk_pgreg.core.phantoms import phantom
 from itk_pgreg.io.folder import OutputFolder
+from itk_pgreg.io.itk_files import writable
 from itk_pgreg.io.tables import write_table
 
 
@@ -23,7 +24,7 @@ def write_phantoms(
 ) -> dict[str, np.ndarray]:
     """Write ``images/`` and ``landmarks.csv``. Returns each image's true joints, in pixels."""
     rng, truth, axes = np.random.default_rng(seed), {}, "xyz"[:dimension]
-    with OutputFolder(folder, ("images", "landmarks.csv"), overwrite, scanned=True) as output:
+    with OutputFolder(writable(folder), ("images", "landmarks.csv"), overwrite, scanned=True) as output:
         (output.staging / "images").mkdir()
         for k in range(count):
             hand, name = phantom(rng, size, dimension, spread), f"hand_{k:03d}.{'png' if dimension == 2 else 'nrrd'}"

@@ -4,6 +4,7 @@ import argparse
 
 from itk_pgreg.cli import terminal
 from itk_pgreg.cli.summary import say_verdicts
+from itk_pgreg.core.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,6 +18,8 @@ def run(arguments: argparse.Namespace) -> None:
     from itk_pgreg.api.evaluate import evaluate
     from itk_pgreg.api.register import register
 
+    if arguments.count < 2:
+        raise InputError("--count must be 2 or more, as registration needs two images")
     folder = arguments.output
     truth = write_phantoms(folder, arguments.count, overwrite=arguments.overwrite)
     with terminal.progress_bars() as observer:

@@ -34,7 +34,7 @@ def run(arguments: argparse.Namespace) -> None:
         raise InputError("--export needs --format, unless it ends in .csv or .tps, and --format needs --export")
     atlas, path = load(arguments.result), arguments.file or arguments.result / "landmarks.csv"
     if not path.exists():
-        raise InputError(f"{path}: no such file or folder")
+        raise InputError(f"{path}: no such file or folder" + "; give a FILE of marks" * (not arguments.file))
     files = list(visible_files(path)) if path.is_dir() else [path]
     if files and all(file.name.lower().endswith(SUFFIXES) for file in files):
         names = [

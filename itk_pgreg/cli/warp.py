@@ -24,11 +24,12 @@ def run(arguments: argparse.Namespace) -> None:
     from itk_pgreg.api.atlas import load
     from itk_pgreg.api.warping import is_landmark_file, warp_image_file, warp_landmark_file
     from itk_pgreg.io.folder import refuse_existing
+    from itk_pgreg.io.itk_files import writable
 
     atlas = load(arguments.result)
     if not arguments.file.exists():
         raise InputError(f"{arguments.file}: no such file")
-    refuse_existing(arguments.output, arguments.overwrite)
+    refuse_existing(writable(arguments.output), arguments.overwrite)
     if is_landmark_file(arguments.file):
         warp_landmark_file(atlas, arguments.file, arguments.source, arguments.target, arguments.output)
     else:

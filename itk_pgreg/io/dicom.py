@@ -114,8 +114,10 @@ def _grey_values(dataset: Dataset, stored: np.ndarray) -> np.ndarray:
         last = numbers(dataset, "PixelPaddingRangeLimit", 1)
         limits = np.sort(np.r_[first, first if last is None else last].astype(np.int64).astype(stored.dtype))
         padding = (stored >= limits[0]) & (stored <= limits[1])
-        if padding.any():
-            values = np.where(padding, np.where(padding, values.max(), values).min(), values)
+        if padding.any():  # assigning is several times faster than picking out the other pixels
+            values = values.copy()
+            values[padding] = values.max()
+            values[padding] = values.min()
     return values
 
 

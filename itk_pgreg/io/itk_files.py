@@ -2,6 +2,7 @@
 
 import gzip
 import math
+import os
 import re
 import zlib
 from pathlib import Path
@@ -24,6 +25,14 @@ def itk_path(path: Path) -> str:
     if re.search("[\ud800-\udfff]", str(path)):
         raise InputError("its path is not valid UTF-8, so ITK cannot open it; rename it")
     return str(path)
+
+
+def writable(path: str | os.PathLike) -> Path:
+    """An output that ITK is to write to, checked before the work. The error names it."""
+    try:
+        return Path(itk_path(Path(path)))
+    except InputError as error:
+        raise InputError(f"{os.fsencode(path).decode(errors='backslashreplace')}: {error}") from None
 
 
 def header_of(path: Path, image_io: str = "") -> sitk.ImageFileReader:

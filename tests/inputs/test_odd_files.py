@@ -1,5 +1,6 @@
 """Odd files through every command that reads images: the right result, or a message that names the cause."""
 
+import os
 import subprocess
 import sys
 
@@ -7,7 +8,7 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 from dicom_files import write_dicom
-from hands import table
+from hands import table, write_marks
 from PIL import Image
 from pydicom import uid
 
@@ -96,6 +97,24 @@ def test_a_file_that_cannot_be_used_stops_each_command_with_its_cause(pgreg, sto
         said = pgreg(*call, status=2).err
         assert name in said and UNUSABLE[name] in said, call
     assert [path.name for path in tmp_path.iterdir()] == ["result"]
+
+
+def test_an_output_name_that_would_crash_itk_is_refused(pgreg, stored, tmp_path):
+    out, image = tmp_path / os.fsdecode(b"\xff.nrrd"), stored / "images/hand_1.png"
+    for call in (
+        ["register", stored / "images"],
+        ["label", stored / "result", image],
+        ["warp", stored / "result", image],
+    ):
+        assert "not valid UTF-8" in pgreg(*call, "-o", out, status=2).err
+    assert "not valid UTF-8" in pgreg("demo", "-o", out, status=2).err
+    assert not out.exists()
+
+
+def test_options_that_cannot_be_met_are_refused(pgreg, result, tmp_path):
+    marks = write_marks(tmp_path / "marks.csv", {"hand_1.png": [(50, 50)]})
+    assert "on hand_1.png, and not on hand_0.png" in pgreg("mark", result, marks, "--image", "hand_0", status=2).err
+    assert "2 or more" in pgreg("demo", "-o", tmp_path / "demo", "--count", 1, status=2).err
 
 
 def test_nan_is_outside_a_mask(stored):

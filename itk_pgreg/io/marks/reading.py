@@ -68,7 +68,7 @@ def read_marks(path: Path, geometries: Mapping[str, Geometry], image: str | None
             return name
         bare = file.absolute().with_name(file.name[: -len(_suffix(file) or file.suffix) or None] or file.name)
         if (name := find(printable(bare.as_posix())) or find(printable(bare.name))) is None:
-            raise InputError("it does not say which image it marks; name the file after the image, or name the image")
+            raise InputError("it does not say which image it marks; name it after the image, or use mark --image")
         return name
 
     files = [file for file in visible_files(path) if _suffix(file)] if path.is_dir() else [path]
