@@ -94,6 +94,7 @@ def test_a_table_reads_the_same_however_it_is_saved(saved, content):
         ("m.csv", "image,x,y\na,1,5,2,5\n", "line 2: has 5 cells"),
         ("m.csv", "image;x;y\n\na;1,234;2\n", "line 3: x is '1,234', which could be 1.234 or 1234"),
         ("m.csv", "image,x,y\na,inf,2\n", "line 2: x is 'inf'"),
+        ("m.csv", "image,l,p\nb,1e308,1e308\n", "far too large"),
         ("m.csv", "image,x,y\na,1\n", "line 2: one coordinate"),
         ("m.csv", "image,x,y\n,1,2\n", "line 2: the image is blank"),
         ("m.csv", 'image,landmark,x,y\na,"b,1,2\na,c,1,2\n', "line 2: a quotation mark"),

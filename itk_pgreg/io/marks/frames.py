@@ -72,6 +72,8 @@ def _grid_to_frame(geometry: Geometry, frame: Frame) -> np.ndarray:
 def to_grid(geometry: Geometry, coordinates: np.ndarray, frame: Frame) -> np.ndarray:
     """A file's ``(n, 3)`` coordinates ``(x, y, z)`` as indices in NumPy's order. An absent z is NaN."""
     dimension, to_frame = len(geometry.shape), _grid_to_frame(geometry, frame)
+    if (np.abs(coordinates) > 1e15).any():  # or it could overflow, and pass for a missing point
+        raise InputError("a coordinate is far too large")
     depths = coordinates[~np.isnan(coordinates[:, 0]), 2]
     if dimension == 3 and np.isnan(depths).any():
         raise InputError("the image is a volume, and a point has no z")
