@@ -65,9 +65,6 @@ class Geometry:
         steps = np.linalg.norm(self.axes, axis=0)
         return replace(self, calibration="user", spacing_mm=mm_per_pixel * steps / steps[-1])
 
-    def contains(self, points: np.ndarray) -> np.ndarray:
-        return ((points >= -0.5) & (points <= np.array(self.shape) - 0.5)).all(-1)
-
 
 @dataclass(frozen=True)
 class Raster:

@@ -12,7 +12,6 @@ from itk_pgreg.core.errors import InputError
 from itk_pgreg.core.records import ATLAS, Mark
 from itk_pgreg.io.marks import (
     FORMATS,
-    from_millimetres,
     read_marks,
     read_measurements,
     read_scales,
@@ -164,9 +163,7 @@ def test_millimetres():
     physical = oblique(2).TransformContinuousIndexToPhysicalPoint((2, 4))
     np.testing.assert_allclose(to_millimetres(geometry, point)[::-1], physical)
     np.testing.assert_allclose(to_millimetres(geometry.scaled(3), point), [6, 6])
-    for each in (geometry, geometry.scaled(3)):
-        np.testing.assert_allclose(from_millimetres(each, to_millimetres(each, point)), point)
-    assert np.isnan([to_millimetres(PLAIN, point), from_millimetres(PLAIN, point)]).all()
+    assert np.isnan(to_millimetres(PLAIN, point)).all()
 
 
 def test_tps_counts_y_upward_and_has_curves_gaps_and_scales(saved):

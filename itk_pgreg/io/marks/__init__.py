@@ -4,7 +4,7 @@ Each format is a module with ``read(path)``, which gives `Placed` points as the 
 that makes its text. `reading` and `writing` join them to images.
 """
 
-from itk_pgreg.io.marks.frames import from_millimetres, to_millimetres
+from itk_pgreg.io.marks.frames import to_millimetres
 from itk_pgreg.io.marks.measurements import read_measurements
 from itk_pgreg.io.marks.reading import MarkFile, read_marks
 from itk_pgreg.io.marks.scales import read_scales
@@ -13,7 +13,6 @@ from itk_pgreg.io.marks.writing import FORMATS, write_marks
 __all__ = [
     "FORMATS",
     "MarkFile",
-    "from_millimetres",
     "read_marks",
     "read_measurements",
     "read_scales",

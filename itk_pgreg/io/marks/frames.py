@@ -47,13 +47,6 @@ def to_millimetres(geometry: Geometry, points: np.ndarray) -> np.ndarray:
     return affine.apply(_grid_to_millimetres(geometry), points)
 
 
-def from_millimetres(geometry: Geometry, points: np.ndarray) -> np.ndarray:
-    """The inverse of `to_millimetres`."""
-    if geometry.calibration == "none":
-        return np.full(np.shape(points), np.nan)
-    return affine.apply(np.linalg.inv(_grid_to_millimetres(geometry)), points)
-
-
 def _grid_to_frame(geometry: Geometry, frame: Frame) -> np.ndarray:
     dimension = len(geometry.shape)
     if frame == "upward":
