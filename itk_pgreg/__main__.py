@@ -1,5 +1,5 @@
 import sys
 
-from itk_pgreg.cli.main import main
+from itk_pgreg.cli.program import run
 
-sys.exit(main())
+sys.exit(run())

@@ -13,6 +13,7 @@ from itk_pgreg import __version__
 from itk_pgreg.api.masks import mask_weights
 from itk_pgreg.api.resampling import resample
 from itk_pgreg.api.sources import in_library, library_of, read_one
+from itk_pgreg.api.store import write_image, write_transform
 from itk_pgreg.cascade import alignment as cascade
 from itk_pgreg.cascade.descent import Pair
 from itk_pgreg.core import affine
@@ -110,17 +111,17 @@ class Alignment:
     def write(self, output: OutputFolder) -> None:
         """`save`, into a folder that the caller has opened and may have added to."""
         folder = writable(output.staging)
-        sitk.WriteTransform(self._forward(-1, True), str(folder / OUTPUTS[0]))
-        sitk.WriteTransform(self._inverse(True), str(folder / OUTPUTS[1]))
-        sitk.WriteImage(self._image(-1, True), str(folder / OUTPUTS[2]))
+        write_transform(folder / OUTPUTS[0], self._forward(-1, True))
+        write_transform(folder / OUTPUTS[1], self._inverse(True))
+        write_image(folder / OUTPUTS[2], self._image(-1, True))
         numbers = [None, *(k for k, band in enumerate(self.bands) for _ in band.errors[1:])]
         rows = zip(range(len(numbers)), numbers, self.errors.tolist())
         columns = ("iteration", "band", "error")
         write_table(folder / OUTPUTS[3], columns, (dict(zip(columns, row)) for row in rows))
         (folder / "bands").mkdir()
         for k in range(len(self.bands)):
-            sitk.WriteImage(self._image(k, True), str(folder / "bands" / f"{k}.image.nrrd"))
-            sitk.WriteImage(self._field(k, True), str(folder / "bands" / f"{k}.field.nrrd"))
+            write_image(folder / "bands" / f"{k}.image.nrrd", self._image(k, True))
+            write_image(folder / "bands" / f"{k}.field.nrrd", self._field(k, True))
         output.finish({"kind": "alignment", "version": __version__, "method": self.method, "bands": len(self.bands)})
 
     def _for_caller(self, transform: sitk.CompositeTransform) -> Any:

@@ -312,7 +312,8 @@ class Atlas(Result):
         if landmarks is not None:
             marked.take_marks(load_marks(landmarks, self.geometries))
         identity = self.info.get("model") or hashlib.sha256(to_bytes(Shareable(self.model, self.means))).hexdigest()
-        job = batch.fingerprint(sources, identity, method, scales)
+        written = bool(marked.marking.points), self._atlas_labels is not None  # or a stopped run's would be kept
+        job = batch.fingerprint(sources, identity, method, scales, written)
         with (
             writing(output, overwrite, job, self.folder, images) as (folder, store),
             Workers(threads, observer, executor) as workers,

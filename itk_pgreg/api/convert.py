@@ -10,11 +10,12 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
+from itk_pgreg.api.store import write_image
 from itk_pgreg.core.errors import InputError, NotAnImage
 from itk_pgreg.core.workers import Observer, Workers
 from itk_pgreg.io.dicom import read_dicom
 from itk_pgreg.io.dicom_header import Header, check_is_image, discreet, open_dataset, spacing_of
-from itk_pgreg.io.folder import OutputFolder, whole_file
+from itk_pgreg.io.folder import OutputFolder
 from itk_pgreg.io.images import first_bytes, is_dicom
 from itk_pgreg.io.itk_files import header_of, writable
 from itk_pgreg.io.scan import Entry, find_inputs, ids_of
@@ -94,11 +95,7 @@ def _write(image: sitk.Image, path: Path) -> None:
     direction = np.reshape(image.GetDirection(), (image.GetDimension(), -1))
     if path.suffix == ".gz" and not np.allclose(direction.T @ direction, np.eye(len(direction)), atol=1e-4):
         raise InputError("its axes are tilted against each other, which ITK cannot keep in NIfTI; use NRRD")
-    with whole_file(path) as scratch:
-        try:
-            sitk.WriteImage(image, str(scratch))
-        except RuntimeError as error:
-            raise OSError(f"{path.name} could not be written; is the disk full?") from error
+    write_image(path, image)
 
 
 def _codes(wanted: Codes) -> list[str]:

@@ -54,7 +54,7 @@ def as_labels(pixels: np.ndarray, what: str) -> np.ndarray:
     first = pixels[0]
     if (
         (pixels != first).any()
-        or first.min() < 0
+        or not 0 <= first.min() <= first.max() < 2**32
         or (first != np.rint(first)).any()
         or len(np.unique(first)) > MOST_LABELS
     ):

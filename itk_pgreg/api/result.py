@@ -60,7 +60,7 @@ class Result:
         failed = sum(row.status == "failed" for row in fitted)
         if self.model.standard.weak:
             notes.append("The set as a whole has not registered well: the images share little structure.")
-        if failed > 0.25 * len(fitted) and "atlas" not in self.info:
+        if failed > max(2, 0.15 * len(fitted)) and "atlas" not in self.info:
             notes.append(
                 f"{failed} of {len(fitted)} images do not match the rest: the set may hold two kinds of object."
             )

@@ -6,9 +6,8 @@ from itk_pgreg.core.filters import gradient, smooth
 from itk_pgreg.core.jit import kernel
 
 # In pixels of the view. Wider bands let an object's outline outweigh its inner structure.
-INNER, OUTER = 0.7, 1.35
-ENERGY, FLOOR = 3.5, 0.7
-PATCH_ENERGY, PATCH_FLOOR = 2.16, 0.3
+INNER, OUTER, ENERGY = 0.7, 1.35, 1.8
+FLOOR = 0.3
 PATCH_WIDTH = 1.2
 """Patches are sampled at every second pixel, so their band is wider, or it would alias."""
 
@@ -55,7 +54,7 @@ def describe_for_patches(values: np.ndarray, inside: np.ndarray) -> np.ndarray:
     """Like `describe`, with the grey band's slopes as further channels, which make a patch more distinctive."""
     band = _band(values, PATCH_WIDTH)
     slopes = np.float32(2 * PATCH_WIDTH) * gradient(band[:1])[:, 0]
-    return normalise(np.concatenate([band, slopes]), inside, PATCH_ENERGY, PATCH_FLOOR)
+    return normalise(np.concatenate([band, slopes]), inside, PATCH_WIDTH * ENERGY, FLOOR)
 
 
 def _band(values: np.ndarray, width: float) -> np.ndarray:

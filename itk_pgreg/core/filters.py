@@ -9,7 +9,6 @@ from numba import uintp
 
 from itk_pgreg.core.jit import kernel
 
-
 TAPS = 3
 """The pairs of taps that one pass over a row adds up in registers."""
 BLOCK = 2048

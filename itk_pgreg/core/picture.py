@@ -83,7 +83,7 @@ class Picture:
 
     def digest(self) -> str:
         """A hash of the content, which orders a set whatever its files are called."""
-        return hashlib.sha256(self.shown.levels[1][0].tobytes()).hexdigest()
+        return hashlib.sha256(self.shown.levels[0][0, ::2].tobytes()).hexdigest()
 
     def clear_of_edge(self, field: np.ndarray) -> np.ndarray:
         """Which level-0 points ``(D, *grid)`` lie inside the film's margin, where its edges and marks are.

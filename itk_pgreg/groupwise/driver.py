@@ -20,7 +20,6 @@ from itk_pgreg.transforms.warp import Warp
 
 SOFT = 0.1
 """The stiffness where the images agree on nothing, as a share of the level's."""
-FM = 1
 MODES = 20
 GAIN = 0.03
 """What a bold move must add to the local correlation, as a share of a typical cell's."""
@@ -42,6 +41,11 @@ class Target:
     def view(self, picture: Picture, warp: Warp) -> View:
         return View.of(picture, warp, self.template.frame, self.template.level)
 
+    def strain(self, warp: Warp) -> float:
+        """The bending energy of a warp on this level's grid, as a share of the mean's correlation with itself."""
+        moves = warp.rebased(self.template.structure).displacement / np.float32(self.template.level.step)
+        return float((moves * self.regulariser.gradient(moves)).sum() / (self.template.own_response[-1].sum() + 1e-12))
+
     def fit(self, picture: Picture, warp: Warp, view: View | None = None) -> Warp:
         """Run the level's iterations. `view` saves work if the picture was already seen through `warp`."""
         level = self.template.level
@@ -55,6 +59,8 @@ class Target:
 
 def shape_modes(warps: Sequence[Warp], shares: np.ndarray, structure: np.ndarray, count: int) -> np.ndarray:
     """The leading principal components of the displacements where there is structure, one deviation long."""
+    if not count:
+        return np.zeros((0, *warps[0].displacement.shape), np.float32)
     moves = np.stack([warp.displacement for warp in warps])
     return np.tensordot(principal_mixtures(moves * np.sqrt(structure), shares, count)[0], moves, 1)
 
@@ -129,7 +135,8 @@ def survey(group: Group, level: Level, workers: Workers) -> Survey:
     parts_of_mean = group.shares / group.shares.sum()
     agreements = np.array(workers.map(template.agreement, views, parts_of_mean))
     shares = shares_of(agreements)
-    modes = shape_modes(warps, shares, template.structure, min(MODES, int(shares.sum()) // 4) * (level.step > 1 or FM))
+    # At full size only small moves are left, which no mode describes.
+    modes = shape_modes(warps, shares, template.structure, min(MODES, int(shares.sum()) // 4) if level.step > 1 else 0)
     return Survey(replace(group, warps=warps, shares=shares), Target(template, modes), views, agreements, parts_of_mean)
 
 

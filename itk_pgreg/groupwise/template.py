@@ -12,7 +12,7 @@ from itk_pgreg.core.picture import Picture
 from itk_pgreg.groupwise.levels import Level
 from itk_pgreg.transforms.warp import Warp, grid_shape, tent_weights
 
-NOISE = 2.0
+NOISE = 0.6
 """Added to each pixel's variance, so that no pixel is trusted without limit."""
 
 

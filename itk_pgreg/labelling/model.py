@@ -14,7 +14,7 @@ from itk_pgreg.groupwise.driver import Target, escape
 from itk_pgreg.groupwise.levels import SCHEDULES
 from itk_pgreg.groupwise.template import View
 from itk_pgreg.labelling.rivals import Attempt, Contest
-from itk_pgreg.labelling.verdict import DOUBTFUL, Standard, local_correlation
+from itk_pgreg.labelling.verdict import DOUBTFUL, SECOND_OBJECT, Standard, local_correlation
 from itk_pgreg.models.appearance import AppearanceModel
 from itk_pgreg.models.shape import ShapeModel, centroid_size
 from itk_pgreg.pose.framing import Framing
@@ -140,6 +140,12 @@ class Model:
         sums, coarse = template.sums(view, share), warp.regrid(self.frame, template.level.spacing)
         agreement, local = template.correlation(sums), local_correlation(sums)
         status, reason = self.standard.verdict(agreement, local, nodes_inside(picture, coarse))
+        if (
+            status != "failed"
+            and not self.standard.weak
+            and self.standard.share(self._contest.second(picture, warp)) > SECOND_OBJECT
+        ):
+            status, reason = "doubtful", "shows two such objects, of which one was fitted"
         volumes = np.abs(volume_ratios((coarse.nodes() + coarse.displacement)[None], coarse.spacing)[0])
         lengths = template.pool(np.abs([view.features - template.mean, view.features]).sum(1) * self.region) * volumes
         shape = warp(self.shape.sites)
@@ -176,7 +182,7 @@ class Model:
 
 def enough_agreement(typical: float, spread: float) -> float:
     """An image that agrees less than this is searched again in other poses."""
-    return max(typical - 3 * spread, DOUBTFUL * typical)
+    return max(typical - 2 * spread, DOUBTFUL * typical)
 
 
 def nodes_inside(picture: Picture, warp: Warp) -> np.ndarray:

@@ -1,6 +1,8 @@
 """Rival starts for one image, judged after a short dense fit."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 
@@ -14,21 +16,28 @@ from itk_pgreg.transforms.warp import Warp
 
 POSES = 4
 ZOOM = 1.18
+NEARLY, FAR = 0.93, 0.75
+"""Other turns are tried below the first share of enough agreement, and tried first below the second."""
+CROWDED = 0.92
+"""A frame whose side is a greater share of the image's leaves no room for a second object."""
 MARGIN = 1.15
 """A rival that turns, mirrors or inverts the image must agree this much better: the object may be symmetric."""
 MIRROR_MARGIN = 1.04
 """The same, for a mirrored pose that the pose search itself chose."""
+STRAIN = 3.0
+"""What bending takes from a rival's merit. Enough of it lets a wrong start agree as well as the right one."""
 WRONG_TURNS = (1.1, 2.1, -2.4)
 
 
 @dataclass(frozen=True)
 class Attempt:
-    """A start, the warp that a short fit made of it, and that warp's agreement with the mean."""
+    """A start, the warp that a short fit made of it, and that warp's agreement with the mean and merit."""
 
     picture: Picture
     located: Located
     warp: Warp
     agreement: float
+    merit: float
 
 
 @dataclass(frozen=True)
@@ -43,15 +52,15 @@ class Contest:
     judge: Target
     framing: Framing = Framing()
 
-    def attempt(self, picture: Picture, pose: np.ndarray, share: float = 0.0) -> Attempt:
+    def attempt(self, picture: Picture, pose: np.ndarray, share: float = 0.0, thorough: bool = False) -> Attempt:
         """`share` is how much of the judge's mean is this picture."""
         attempts = []
-        for located in self.locator(picture, pose):
+        for located in self.locator(picture, pose, thorough):
             located = replace(located, warp=self.framing.held(located.warp)) if self.framing else located
             warp = self.judge.fit(picture, located.warp)
             agreement = self.judge.template.agreement(self.judge.view(picture, warp), share)
-            attempts.append(Attempt(picture, located, warp, agreement))
-        return max(attempts, key=lambda attempt: attempt.agreement)
+            attempts.append(Attempt(picture, located, warp, agreement, agreement - STRAIN * self.judge.strain(warp)))
+        return max(attempts, key=lambda attempt: attempt.merit)
 
     def first(self, picture: Picture, share: float = 0.0) -> Attempt:
         pose = self.framing.pose(picture) if self.framing else self.pose(picture, 1)[0]
@@ -68,19 +77,41 @@ class Contest:
         if best.agreement >= enough:
             return best
         other = best  # the best of those that lie another way, while `best` stays the best of those that lie alike
-        rivals = [(self._with_polarity(best.picture, pose), pose) for pose in self.pose(best.picture, POSES)]
-        rivals.insert(1, (replace(best.picture, inverted=not best.picture.inverted), best.warp.affine))
         settled, eye = best.warp.rebased(self.judge.template.structure).affine, np.eye(len(self.locator.frame))
-        rivals += [(best.picture, settled @ self._about_centre(zoom * eye)) for zoom in (1, ZOOM, 1 / ZOOM)]
-        for picture, pose in rivals:
-            rival, turns = self.attempt(picture, pose, share), affine.turn_of(np.array([best.warp.affine, pose]))
-            if alike(turns, turns).all() and picture.inverted == best.picture.inverted:
-                best = rival if rival.agreement > best.agreement else best
+
+        def elsewhere() -> Iterator[tuple[Picture, np.ndarray]]:
+            if best.agreement < NEARLY * enough:
+                rivals = [(self._with_polarity(best.picture, pose), pose) for pose in self.pose(best.picture, POSES)]
+                rivals.insert(1, (replace(best.picture, inverted=not best.picture.inverted), best.warp.affine))
+                yield from rivals
+
+        zoomed = [(best.picture, settled @ self._about_centre(zoom * eye)) for zoom in (1, ZOOM, 1 / ZOOM)]
+        for picture, pose in (
+            chain(elsewhere(), zoomed) if best.agreement < FAR * enough else chain(zoomed, elsewhere())
+        ):
+            turns = affine.turn_of(np.array([best.warp.affine, pose]))
+            same = alike(turns, turns).all() and picture.inverted == best.picture.inverted
+            rival = self.attempt(picture, pose, share, thorough=same)
+            if same:
+                best = rival if rival.merit > best.merit else best
             elif rival.agreement > other.agreement:
                 other = rival
             if best.agreement >= enough or other.agreement >= max(enough, MARGIN * best.agreement):
                 break
         return other if other.agreement >= MARGIN * best.agreement else best
+
+    def second(self, picture: Picture, warp: Warp) -> float:
+        """The agreement of another such object, apart from the one at `warp`; 0 if there is no sign of one."""
+        frame = np.array(self.locator.frame)
+        scale = affine.scale_of(warp.affine)
+        if self.framing or scale * affine.side_of(frame) > CROWDED * picture.side:
+            return 0.0
+        centre, apart = warp(frame[None] / 2)[0], 0.45 * scale * frame.min()
+        pose = self.pose.apart_from(picture, centre, apart)
+        if pose is None:
+            return 0.0
+        rival = self.attempt(picture, pose)
+        return rival.agreement if np.linalg.norm(rival.warp(frame[None] / 2)[0] - centre) > apart else 0.0
 
     def chance(self, picture: Picture, pose: np.ndarray, turn: float) -> float:
         """The agreement that a picture reaches when it starts turned wrongly from its right `pose`."""

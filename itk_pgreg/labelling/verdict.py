@@ -10,6 +10,7 @@ from itk_pgreg.groupwise.driver import usual_agreement
 
 # How far an image's agreement has come from chance toward the set's typical one.
 FAILED, DOUBTFUL = 0.42, 0.8
+SECOND_OBJECT = 0.55
 UNMATCHED = 0.35
 """A place is unmatched under this share of the correlation that is usual there."""
 MOST_UNMATCHED = 0.12
@@ -69,9 +70,13 @@ class Standard:
         """An image's local correlation against the usual one. Where the set has nothing to match, it is about 1."""
         return (local + np.maximum(0.3 - self.usual, 0)) / np.maximum(self.usual, 0.3)
 
+    def share(self, agreement: float) -> float:
+        """How far an agreement has come from chance toward the typical one."""
+        return 1 - (self.typical - agreement) / max(self.typical - self.chance, 0.4 * self.typical, 1e-6)
+
     def verdict(self, agreement: float, local: np.ndarray, inside: np.ndarray) -> tuple[str, str]:
         """The status and its reason. `inside` says which nodes lie within the image."""
-        share = 1 - (self.typical - agreement) / max(self.typical - self.chance, 0.4 * self.typical, 1e-6)
+        share = self.share(agreement)
         cropped = float((self.importance * (1 - inside)).sum())
         unmatched = float((self.importance * inside * (self.relative(local) < UNMATCHED)).sum())
         numbers = f"fit {agreement:.2f}, where {self.typical:.2f} is typical"

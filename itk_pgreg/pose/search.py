@@ -21,6 +21,9 @@ ANGLES = 24
 USUAL_ODDS = 1.2
 ZOOMS = {2: 2.0 ** (np.arange(-5, 7) / 6), 3: 2.0 ** (np.arange(-2, 3) / 6)}
 """The sizes of an object, relative to the usual one, are the inverses of these."""
+SECOND = 0.5
+"""A second object scores at least this share of what the first does."""
+Ball = tuple[np.ndarray, float]
 
 
 def turns(dimension: int, mirror: bool) -> np.ndarray:
@@ -59,11 +62,11 @@ class Finder:
         rows = np.array([turned(d, turn, self.radius).ravel() for d in drawings for turn in turns])
         self.rows = rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-9)
 
-    def __call__(self, picture: Picture, every: int = 1) -> list[Poses]:
-        """The poses of each sketch in `picture`, trying `every` so many of the sizes."""
+    def __call__(self, picture: Picture, every: int = 1, avoid: Ball | None = None) -> list[Poses]:
+        """The poses of each sketch in `picture`, trying `every` so many of the sizes, with no centre in `avoid`."""
         dimension = len(picture.shape)
         sizes = picture.side * self.fill / CELLS[dimension] / ZOOMS[dimension][every - 1 :: every]
-        scores, centres = map(np.array, zip(*(self._scan(picture, size) for size in sizes)))
+        scores, centres = map(np.array, zip(*(self._scan(picture, size, avoid) for size in sizes)))
         best, rows = scores.argmax(0), np.arange(len(self.rows))
         linear = np.tile(self.turns, (len(self.centres), 1, 1)) * sizes[best, None, None]
         matrices = np.tile(np.eye(dimension + 1), (len(rows), 1, 1))
@@ -72,7 +75,7 @@ class Finder:
         count = len(self.centres)
         return [Poses(m, s) for m, s in zip(np.split(matrices, count), np.split(scores[best, rows], count))]
 
-    def _scan(self, picture: Picture, size: float) -> tuple[np.ndarray, np.ndarray]:
+    def _scan(self, picture: Picture, size: float, avoid: Ball | None) -> tuple[np.ndarray, np.ndarray]:
         """Each row's best score and centre, with cells of `size` pixels."""
         dimension, radius = len(picture.shape), self.radius
         shape = np.maximum(np.ceil(np.array(picture.shape) / size).astype(int), 3)
@@ -85,8 +88,10 @@ class Finder:
         # Half of the norm is the whole picture's: a pose should also account for what is in the picture.
         power = np.sqrt(np.einsum("ij,ij->i", flat, flat) * (drawing**2).sum())
         scores = self.rows @ flat.T / np.sqrt(power + 1e-9)
-        best = scores.argmax(1)
-        return scores.max(1), size * (np.array(np.unravel_index(best, windows.shape[:dimension])).T + margin)
+        centres = size * (affine.as_points(np.indices(windows.shape[:dimension])) + margin)
+        if avoid:
+            scores[:, np.linalg.norm(centres - avoid[0], axis=1) < avoid[1]] = 0
+        return scores.max(1), centres[scores.argmax(1)]
 
 
 def alike(turns: np.ndarray, others: np.ndarray) -> np.ndarray:
@@ -155,3 +160,10 @@ class PoseModel:
             if len(best) < count and not near[turn, best].any():
                 best.append(turn)
         return found.matrices[best] @ affine.scaling(1 / self.cell, len(picture.shape))
+
+    def apart_from(self, picture: Picture, centre: np.ndarray, distance: float) -> np.ndarray | None:
+        """The best pose at least `distance` from a `centre` in `picture`, if it is nearly as good as any."""
+        found = self._finder(picture, avoid=(centre, distance))[0]
+        if found.scores.max() < SECOND * self._finder(picture, every=2)[0].scores.max():
+            return None
+        return found.matrices[found.scores.argmax()] @ affine.scaling(1 / self.cell, len(picture.shape))

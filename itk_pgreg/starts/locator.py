@@ -24,7 +24,7 @@ from itk_pgreg.selection.voting import ALPHAS, QUICK_VOTES, random_subsets, tall
 from itk_pgreg.starts.spline import SplineStart, firmness, start_spacing
 from itk_pgreg.transforms.warp import Warp, pose_modes
 
-PARTS = 280
+PARTS = 340
 BORDER = 0.08
 """The search looks this share of the frame's side beyond it: a limb may be spread wider than the mean's."""
 POSE_ERROR = 0.07
@@ -37,7 +37,9 @@ EXAMPLES = 48
 MODES = 16
 TRIES = 8
 """How many of the best graphs each start a hypothesis, beside the votes and the mean shape."""
-NOISE = 1.5
+LOOSE, TIGHT = (2.0, 1.7), (0.4, 1.0)
+"""Factors on the modes and the noise: for an unusual shape, and for an unusual look."""
+NOISE = 2.0
 """The least spread of a part about its predicted place, in pixels of the view."""
 
 
@@ -124,46 +126,62 @@ class Locator:
         return round(BORDER * affine.side_of(self.frame) / STEP)
 
     @cached_property
-    def _basis(self) -> np.ndarray:
-        """What the pose search may have got wrong, and the shape modes."""
-        return np.concatenate([pose_modes(self.spline.nodes), self.modes])
+    def _priors(self) -> list[tuple[np.ndarray, Consensus]]:
+        """The usual, loose and tight shape models, with their fields: what the pose may have got wrong, and the modes."""
+        priors = []
+        for freedom, slack in (1.0, 1.0), LOOSE, TIGHT:
+            basis = np.concatenate([pose_modes(self.spline.nodes), np.float32(freedom) * self.modes])
+            at_sites = _at_sites(basis, self.parts.sites, self.spline.spacing)
+            priors.append((basis, Consensus(self.parts.sites, at_sites, slack * self.noise)))
+        return priors
 
-    @cached_property
-    def _consensus(self) -> Consensus:
-        return Consensus(self.parts.sites, _at_sites(self._basis, self.parts.sites, self.spline.spacing), self.noise)
+    def __call__(self, picture: Picture, pose: np.ndarray, thorough: bool = False) -> list[Located]:
+        """The shape model's start, and others if the votes differ from it: it knows only the shapes it has seen.
 
-    def __call__(self, picture: Picture, pose: np.ndarray) -> list[Located]:
-        """The shape model's start, and the votes' if they differ: the model knows only the poses it has seen."""
+        A `thorough` search also gives the starts of a looser and a tighter model.
+        """
         wide = pose @ affine.matrix(np.eye(len(self.frame)), -STEP * self._border)
         view = view_posed(picture, wide, [n + 2 * STEP * self._border for n in self.frame], STEP)
         points, costs, _ = self._finder(describe_for_patches(*view))
         points -= self._border
         costs[:, :MISSING] -= np.median(costs[:, 0])  # an unusual exposure raises every cost alike
         choices, totals = match(self.graphs, points, costs, ALPHAS[0])
-        (winners, shares), model = tally(self.graphs, choices), self._consensus
-        scores, odds, places, found = model.settle(
-            points, costs, self._hypotheses(points, choices, totals, winners, shares)
+        winners, shares = tally(self.graphs, choices)
+        voted, guesses = (
+            points[np.arange(len(points)), winners],
+            self._guesses(points, choices, totals, winners, shares),
         )
-        best, voted = odds.argmax(), points[np.arange(len(points)), winners]
-        predicted, base = model.predict(scores[best]), np.tensordot(scores[best].astype(np.float32), self._basis, 1)
 
-        def located(matches: np.ndarray, confidence: np.ndarray) -> Located:
-            fitted = self.spline.fit(STEP * (matches - predicted + model.sites), confidence * self._firmness)
+        def settled(basis: np.ndarray, model: Consensus) -> tuple[np.ndarray, ...]:
+            scores, odds, places, found = model.settle(points, costs, model.fit(*guesses))
+            best = odds.argmax()
+            return (
+                np.tensordot(scores[best].astype(np.float32), basis, 1),
+                model.predict(scores[best]),
+                places[best],
+                found[best],
+            )
+
+        def located(base: np.ndarray, predicted: np.ndarray, matches: np.ndarray, confidence: np.ndarray) -> Located:
+            fitted = self.spline.fit(STEP * (matches - predicted + self.parts.sites), confidence * self._firmness)
             warp = Warp(pose, base + self.spline.displacement(fitted), self.spline.spacing)
             return Located(warp.unfolded(), STEP * matches, confidence)
 
-        dissent = (shares > 0.7) & (found[best] < 0.5) & (np.linalg.norm(voted - predicted, axis=1) > 2 * self.noise)
-        starts = [located(places[best], found[best])]
-        return starts + [located(voted, shares)] if dissent.sum() >= DISSENT else starts
+        base, predicted, places, found = settled(*self._priors[0])
+        denied = (shares > 0.7) & (found < 0.5) & (np.linalg.norm(voted - predicted, axis=1) > 2 * self.noise)
+        dissent, starts = denied.sum() >= DISSENT, [located(base, predicted, places, found)]
+        if dissent:
+            starts.append(located(base, predicted, voted, shares))
+        return starts + [located(*settled(*prior)) for prior in self._priors[1 : 3 if thorough else 1 + dissent]]
 
     @cached_property
     def _firmness(self) -> np.ndarray:
         return firmness(self.parts.localisability())
 
-    def _hypotheses(
+    def _guesses(
         self, points: np.ndarray, choices: np.ndarray, totals: np.ndarray, winners: np.ndarray, shares: np.ndarray
-    ) -> np.ndarray:
-        """Shape scores from the votes, from nothing, and from each of the best graphs."""
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Matches and their precisions to start from: the votes', none, and those of each of the best graphs."""
         graphs = self.graphs
         picks, weights = np.tile(winners, (TRIES + 2, 1)), np.zeros((TRIES + 2, len(points)))
         weights[0] = shares**2
@@ -173,7 +191,7 @@ class Locator:
                 choices[nodes],
                 choices[nodes] != MISSING,
             )
-        return self._consensus.fit(points[np.arange(len(points)), picks], weights / (3 * self.noise) ** 2)
+        return points[np.arange(len(points)), picks], weights / (3 * self.noise) ** 2
 
 
 def _at_sites(fields: np.ndarray, sites: np.ndarray, spacing: float) -> np.ndarray:

@@ -136,3 +136,9 @@ def test_the_program_prints_its_own_messages_and_not_those_of_the_decoders(tmp_p
 
     *noise, message = said("main", "main")
     assert noise and "undecodable" in message and said("program", "run") == [message]
+
+
+@pytest.mark.parametrize("value", [np.inf, np.nan, 1e30, -1, 0.5])
+def test_a_label_map_holds_whole_numbers(result, value):
+    with pytest.raises(itk_pgreg.InputError, match="not a label map"):
+        itk_pgreg.load(result).mark_labels({"hand_1": np.where(np.eye(112), value, 0)})
