@@ -30,7 +30,8 @@ OUTLINE_LEAD = 0.1
 """Outlines are plainer than anatomy, so their atlas must be this much clearer."""
 SHOWN = 0.7
 """With this agreement, the first atlas shows where the object ends."""
-ROOM = 0.04
+ROOM, LOOSE = 0.03, 0.9
+"""The space to leave around the object, and the size under which it then gets a new frame, by the old one's side."""
 
 
 @dataclass(frozen=True)
@@ -150,7 +151,7 @@ def _draft(pictures: Sequence[Picture], cutter: Cutter, job: Job) -> Draft:
     with workers.stage("first fit", 6 * len(first)):
         seen = survey(draft.group, schedule.first[-1], workers)
         if usual_agreement(seen.agreements)[0] >= SHOWN and guidance.mask is None:
-            seen = survey(_around_object(seen, workers), schedule.first[-1], workers)
+            seen = _around_object(seen, workers)
         draft = replace(draft, group=seen.group, seen=seen)
         return replace(draft, contest=contest_of(seen, draft.in_frame(start.sites), settings.mirror, job.rng, workers))
 
@@ -164,10 +165,13 @@ def _start(posed: PosedSet, marks: np.ndarray | None, job: Job) -> Start:
     return start_from_parts(search, job.settings)
 
 
-def _around_object(seen: Survey, workers: Workers) -> Group:
-    """The group in a frame that fits the object, which the pose search could place only roughly."""
+def _around_object(seen: Survey, workers: Workers) -> Survey:
+    """In a closer frame, if the pose search took in much that is not the object."""
     group, places = seen.group, np.argwhere(object_nodes(seen, workers)) * seen.target.template.level.spacing
     extent = np.ptp(places, axis=0) + 2 * ROOM * affine.side_of(group.frame)
+    if affine.side_of(extent) > LOOSE * affine.side_of(group.frame):
+        return seen
     scale = float(np.median([affine.scale_of(warp.affine) for warp in group.warps]))
     frame, to_old = frame_around((places.min(0) + places.max(0)) / 2, extent, scale)
-    return replace(group, frame=frame, warps=workers.map(lambda warp: warp.reframed(to_old, frame), group.warps))
+    warps = workers.map(lambda warp: warp.reframed(to_old, frame), group.warps)
+    return survey(replace(group, frame=frame, warps=warps), seen.target.template.level, workers)

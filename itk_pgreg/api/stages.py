@@ -39,13 +39,13 @@ def learn(
     draft = best_draft(pictures, job)
     group, starts = _whole_set(draft, job)
     before, schedule = group.warps, SCHEDULES[len(group.frame)]
-    levels = cascaded(schedule.final, group.frame) if settings.regulariser == "cascade" else schedule.final
-    group = job.dense("final fit", group, [level for level in levels if level.step > 1])
+    schedule = cascaded(schedule, group.frame) if settings.regulariser == "cascade" else schedule
+    group = job.dense("final fit", group, schedule.final)
     framing = draft.contest.framing if draft.contest else Framing()
     if not framing:
         with workers.stage("final fit", 5 * job.count):
             group = escape_all(group, schedule.bold, schedule.first[-1], workers)
-    group = job.dense("fine fit", group, [level for level in levels if level.step == 1])
+    group = job.dense("fine fit", group, schedule.fine)
     with workers.stage("model", 12 * job.count):
         sources = {id(row.spline.source): row.spline.source for row in starts}
         moved = {key: carried(points, before, group.warps) for key, points in sources.items()}

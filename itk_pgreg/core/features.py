@@ -6,10 +6,11 @@ from itk_pgreg.core.filters import gradient, smooth
 from itk_pgreg.core.jit import kernel
 
 # In pixels of the view. Wider bands let an object's outline outweigh its inner structure.
-INNER, OUTER, ENERGY = 0.7, 1.35, 1.8
-FLOOR = 0.3
-PATCH_WIDTH = 1.2
+INNER, OUTER, ENERGY = 0.5, 1.25, 1.8
+PATCH_BAND, PATCH_ENERGY = (0.84, 1.62), 2.16
 """Patches are sampled at every second pixel, so their band is wider, or it would alias."""
+SLOPE = 2.4
+FLOOR = 0.3
 
 
 @kernel
@@ -47,16 +48,16 @@ def normalise(channels: np.ndarray, inside: np.ndarray, sigma: float, floor: flo
 
 def describe(values: np.ndarray, inside: np.ndarray) -> np.ndarray:
     """A view band-passed and divided by its local energy, and zero outside the image."""
-    return normalise(_band(values, 1.0), inside, ENERGY, FLOOR)
+    return normalise(_band(values, INNER, OUTER), inside, ENERGY, FLOOR)
 
 
 def describe_for_patches(values: np.ndarray, inside: np.ndarray) -> np.ndarray:
     """Like `describe`, with the grey band's slopes as further channels, which make a patch more distinctive."""
-    band = _band(values, PATCH_WIDTH)
-    slopes = np.float32(2 * PATCH_WIDTH) * gradient(band[:1])[:, 0]
-    return normalise(np.concatenate([band, slopes]), inside, PATCH_WIDTH * ENERGY, FLOOR)
+    band = _band(values, *PATCH_BAND)
+    slopes = np.float32(SLOPE) * gradient(band[:1])[:, 0]
+    return normalise(np.concatenate([band, slopes]), inside, PATCH_ENERGY, FLOOR)
 
 
-def _band(values: np.ndarray, width: float) -> np.ndarray:
-    fine = smooth(values, width * INNER)
-    return fine - smooth(fine, width * OUTER)
+def _band(values: np.ndarray, inner: float, outer: float) -> np.ndarray:
+    fine = smooth(values, inner)
+    return fine - smooth(fine, outer)

@@ -25,7 +25,7 @@ def _add_taps(
     first: int,
     count: int,
 ) -> None:
-    """One pass: `TAPS` pairs of runs of `source` that begin `at` these places. The first pass also takes the `middle`."""
+    """One pass: `TAPS` pairs of runs of `source` that begin `at` these places. The first also takes the `middle`."""
     a, b, c, d, e, f = uintp(at[0]), uintp(at[1]), uintp(at[2]), uintp(at[3]), uintp(at[4]), uintp(at[5])
     centre, u, v, w, middle, first = (
         weights[0],

@@ -20,7 +20,7 @@ from itk_pgreg.transforms.warp import Warp
 
 SOFT = 0.1
 """The stiffness where the images agree on nothing, as a share of the level's."""
-MODES = 20
+MODES = 8
 GAIN = 0.03
 """What a bold move must add to the local correlation, as a share of a typical cell's."""
 
@@ -123,7 +123,7 @@ def survey(group: Group, level: Level, workers: Workers) -> Survey:
     frame = group.frame
     warps = [warp.regrid(frame, level.spacing) for warp in group.warps]
     views = workers.map(lambda picture, warp: View.of(picture, warp, frame, level), group.pictures, warps)
-    template = Template.of(views, group.shares, frame, level)
+    template = Template.of(views, group.shares, frame, level, workers.map)
     # What lies at the edge of most films is the film's own, however well the images agree on it.
     clear = np.mean([picture.clear_of_edge(warp.positions()) for picture, warp in zip(group.pictures[:32], warps)], 0)
     focus = template.spread(np.clip(4 * clear - 0.5, 0, 1).astype(np.float32))
@@ -135,8 +135,7 @@ def survey(group: Group, level: Level, workers: Workers) -> Survey:
     parts_of_mean = group.shares / group.shares.sum()
     agreements = np.array(workers.map(template.agreement, views, parts_of_mean))
     shares = shares_of(agreements)
-    # At full size only small moves are left, which no mode describes.
-    modes = shape_modes(warps, shares, template.structure, min(MODES, int(shares.sum()) // 4) if level.step > 1 else 0)
+    modes = shape_modes(warps, shares, template.structure, min(MODES, int(shares.sum()) // 4) * level.broad)
     return Survey(replace(group, warps=warps, shares=shares), Target(template, modes), views, agreements, parts_of_mean)
 
 

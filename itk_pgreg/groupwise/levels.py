@@ -36,6 +36,11 @@ class Level:
     def spacing(self) -> float:
         return float(self.step * self.cell)
 
+    @property
+    def broad(self) -> bool:
+        """Whether the set's shape modes guide it. At a finer level only small moves are left, which none describes."""
+        return self.step > 1 and self.cell > 2
+
     def shape(self, frame: Sequence[int]) -> tuple[int, ...]:
         return reduced_shape(frame, self.step)
 
@@ -48,36 +53,41 @@ class Schedule:
     ----------
     capture : coarse levels for an affine start. They would damage a better one.
     first : enough to get a sharp mean to relearn the parts from. Its last level also judges rival starts.
-    final : from a good start to the result.
-    bold : a far-reaching search before the last level, whose moves are kept only where they help.
+    final : from a good start to the right structures.
+    bold : a far-reaching search after that, whose moves are kept only where they help.
+    fine : the rest of the way.
     """
 
     capture: tuple[Level, ...]
     first: tuple[Level, ...]
     final: tuple[Level, ...]
     bold: Level
+    fine: tuple[Level, ...]
 
 
 SCHEDULES = {
     2: Schedule(
         capture=(Level(8, 4, 5, 1.0, 2), Level(4, 4, 5, 0.3, 3)),
         first=(Level(2, 4, 4, 0.3, 1), Level(2, 4, 0, 0.1, 1, 2)),
-        final=(Level(2, 4, 4, 0.15, 2), Level(1, 8, 4, 0.05, 1), Level(1, 4, 0, 0.15, 1, 3)),
+        final=(Level(2, 4, 4, 0.15, 1),),
         bold=Level(4, 4, 6, 0.05, 1, caution=0.15),
+        fine=(Level(1, 8, 4, 0.05, 1), Level(2, 2, 0, 0.2, 1, 2), Level(1, 4, 0, 0.15, 1, 2)),
     ),
     3: Schedule(
         capture=(Level(4, 2, 2, 1.0, 2),),
         first=(Level(2, 2, 0, 0.3, 2, 2),),
-        final=(Level(2, 2, 0, 0.3, 1, 2), Level(1, 4, 0, 0.3, 2, 2)),
+        final=(Level(2, 2, 0, 0.3, 1, 2),),
         bold=Level(4, 2, 2, 0.1, 1, caution=0.3),
+        fine=(Level(1, 4, 0, 0.3, 2, 2),),
     ),
 }
 """By the number of dimensions: a volume's frame has far fewer pixels to a side."""
 
 
-def cascaded(levels: Sequence[Level], frame: Sequence[int]) -> tuple[Level, ...]:
-    """The levels regularised by the scale cascade: little bending, and a finer ring in each of the last rounds."""
-    rounds = [level for level in levels for _ in range(level.rounds)]
-    finest = last_ring(int(max(frame) / levels[-1].spacing))
+def cascaded(schedule: Schedule, frame: Sequence[int]) -> Schedule:
+    """Regularised by the scale cascade: little bending, and a finer ring in each of the last rounds."""
+    rounds = [level for level in schedule.final + schedule.fine for _ in range(level.rounds)]
+    finest, final = last_ring(int(max(frame) / rounds[0].spacing)), sum(level.rounds for level in schedule.final)
     rings = [max(1, finest - min(2, (len(rounds) - k) // 2)) for k in range(len(rounds))]
-    return tuple(replace(level, rounds=1, stiffness=level.stiffness / 10, ring=k) for level, k in zip(rounds, rings))
+    levels = tuple(replace(level, rounds=1, stiffness=level.stiffness / 10, ring=k) for level, k in zip(rounds, rings))
+    return replace(schedule, final=levels[:final], fine=levels[final:])

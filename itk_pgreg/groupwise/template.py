@@ -1,6 +1,6 @@
 """The evolving mean that every image is compared with."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,6 +14,8 @@ from itk_pgreg.transforms.warp import Warp, grid_shape, tent_weights
 
 NOISE = 0.6
 """Added to each pixel's variance, so that no pixel is trusted without limit."""
+PILES = 4
+"""Views are added in a fixed number of piles, so that no sum depends on the number of threads."""
 
 
 @dataclass(frozen=True)
@@ -39,14 +41,21 @@ class Template:
     weight: np.ndarray
 
     @classmethod
-    def of(cls, views: Sequence[View], shares: np.ndarray, frame: tuple[int, ...], level: Level) -> "Template":
+    def of(
+        cls, views: Sequence[View], shares: np.ndarray, frame: tuple[int, ...], level: Level, mapper: Callable = map
+    ) -> "Template":
         """Average the views, each with its share, over the images that cover a pixel."""
-        total = np.zeros_like(views[0].features)
-        cover, power = np.zeros((2, *total.shape[1:]), np.float32)
-        for view, share in zip(views, shares.astype(np.float32)):
-            total += share * view.features
-            cover += share * view.inside
-            power += share * energy_of(view.features)[0]
+
+        def add_up(first: int) -> np.ndarray:
+            sums = np.zeros((len(views[0].features) + 2, *views[0].inside.shape), np.float32)
+            for view, share in zip(views[first::PILES], shares[first::PILES].astype(np.float32)):
+                sums[:-2] += share * view.features
+                sums[-2] += share * view.inside
+                sums[-1] += share * energy_of(view.features)[0]
+            return sums
+
+        sums = np.sum(list(mapper(add_up, range(PILES))), 0)
+        total, cover, power = sums[:-2], sums[-2], sums[-1]
         # Where few images reach, the mean fades: those few would only agree with themselves.
         cover = np.maximum(cover, np.float32(0.4 * shares.sum()))
         mean = total / cover

@@ -11,7 +11,7 @@ from itk_pgreg.core.picture import Picture
 from itk_pgreg.core.sampling import sample
 from itk_pgreg.figure.cutter import Cutter
 from itk_pgreg.groupwise.driver import Target, escape
-from itk_pgreg.groupwise.levels import SCHEDULES
+from itk_pgreg.groupwise.levels import SCHEDULES, Level
 from itk_pgreg.groupwise.template import View
 from itk_pgreg.labelling.rivals import Attempt, Contest
 from itk_pgreg.labelling.verdict import DOUBTFUL, SECOND_OBJECT, Standard, local_correlation
@@ -105,14 +105,16 @@ class Model:
         return Contest(self.pose, self.locator, self.coarse, self.framing)
 
     @cached_property
-    def _targets(self) -> list[Target]:
-        """The final levels of the groupwise stage, with their means fixed."""
-        targets = []
-        for level in SCHEDULES[len(self.frame)].final:
+    def _targets(self) -> list[list[Target]]:
+        """The final and the fine levels of the groupwise stage, with their means fixed."""
+
+        def fixed(level: Level) -> Target:
             source = self.coarse if level.step == self.coarse.template.level.step else self.fine
             level = replace(level, iterations=level.rounds * level.iterations)
-            targets.append(Target(replace(source.template, level=level), source.modes))
-        return targets
+            return Target(replace(source.template, level=level), source.modes[: None if level.broad else 0])
+
+        schedule = SCHEDULES[len(self.frame)]
+        return [list(map(fixed, levels)) for levels in (schedule.final, schedule.fine)]
 
     def fit(self, picture: Picture, method: str = "mesh") -> Fit:
         """Find, fit and judge a new image."""
@@ -122,9 +124,12 @@ class Model:
         enough = enough_agreement(self.standard.typical, self.standard.spread)
         best = self._contest.improved(first, enough)
         picture, located, warp = best.picture, best.located, best.warp
-        for target in self._targets:
-            if target is self._targets[-1] and best.agreement >= enough and not self.framing:
-                warp = escape(self.bold, self.coarse, picture, warp)
+        final, fine = self._targets
+        for target in final:
+            warp = target.fit(picture, warp)
+        if self.standard.share(best.agreement) > DOUBTFUL and not self.framing:
+            warp = escape(self.bold, self.coarse, picture, warp)
+        for target in fine:
             warp = target.fit(picture, warp)
         view = self.coarse.view(picture, warp)
         # The verdict is the mesh's under every method, since the standard was set by mesh fits.

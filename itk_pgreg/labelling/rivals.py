@@ -1,6 +1,6 @@
 """Rival starts for one image, judged after a short dense fit."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 
@@ -24,20 +24,28 @@ MARGIN = 1.15
 """A rival that turns, mirrors or inverts the image must agree this much better: the object may be symmetric."""
 MIRROR_MARGIN = 1.04
 """The same, for a mirrored pose that the pose search itself chose."""
-STRAIN = 3.0
-"""What bending takes from a rival's merit. Enough of it lets a wrong start agree as well as the right one."""
+STRAIN, ODD_STRAIN = 1.5, 30.0
+"""What bending takes from a rival's agreement, and how fast that grows for an image that looks unlike the set.
+
+Enough bending lets a wrong start agree as well as the right one, above all where even that agrees poorly.
+"""
 WRONG_TURNS = (1.1, 2.1, -2.4)
 
 
 @dataclass(frozen=True)
 class Attempt:
-    """A start, the warp that a short fit made of it, and that warp's agreement with the mean and merit."""
+    """A start, the warp that a short fit made of it, and that warp's agreement with the mean and its strain."""
 
     picture: Picture
     located: Located
     warp: Warp
     agreement: float
-    merit: float
+    strain: float
+
+
+def _best(attempts: Sequence[Attempt], enough: float = 0.0) -> Attempt:
+    shortfall = max(0, 0.95 - max(attempt.agreement for attempt in attempts) / enough) if enough > 0 else 0
+    return max(attempts, key=lambda attempt: attempt.agreement - (STRAIN + ODD_STRAIN * shortfall) * attempt.strain)
 
 
 @dataclass(frozen=True)
@@ -52,15 +60,18 @@ class Contest:
     judge: Target
     framing: Framing = Framing()
 
-    def attempt(self, picture: Picture, pose: np.ndarray, share: float = 0.0, thorough: bool = False) -> Attempt:
+    def attempt(self, picture: Picture, pose: np.ndarray, share: float = 0.0) -> Attempt:
         """`share` is how much of the judge's mean is this picture."""
+        return _best(self._attempts(picture, pose, share, thorough=False))
+
+    def _attempts(self, picture: Picture, pose: np.ndarray, share: float, thorough: bool) -> list[Attempt]:
         attempts = []
         for located in self.locator(picture, pose, thorough):
             located = replace(located, warp=self.framing.held(located.warp)) if self.framing else located
             warp = self.judge.fit(picture, located.warp)
             agreement = self.judge.template.agreement(self.judge.view(picture, warp), share)
-            attempts.append(Attempt(picture, located, warp, agreement, agreement - STRAIN * self.judge.strain(warp)))
-        return max(attempts, key=lambda attempt: attempt.merit)
+            attempts.append(Attempt(picture, located, warp, agreement, self.judge.strain(warp)))
+        return attempts
 
     def first(self, picture: Picture, share: float = 0.0) -> Attempt:
         pose = self.framing.pose(picture) if self.framing else self.pose(picture, 1)[0]
@@ -76,7 +87,7 @@ class Contest:
             best = best if best.agreement > MIRROR_MARGIN * rival.agreement else rival
         if best.agreement >= enough:
             return best
-        other = best  # the best of those that lie another way, while `best` stays the best of those that lie alike
+        other, alikes = best, [best]  # the best of those that lie another way, and all of those that lie alike
         settled, eye = best.warp.rebased(self.judge.template.structure).affine, np.eye(len(self.locator.frame))
 
         def elsewhere() -> Iterator[tuple[Picture, np.ndarray]]:
@@ -91,11 +102,12 @@ class Contest:
         ):
             turns = affine.turn_of(np.array([best.warp.affine, pose]))
             same = alike(turns, turns).all() and picture.inverted == best.picture.inverted
-            rival = self.attempt(picture, pose, share, thorough=same)
+            found = self._attempts(picture, pose, share, thorough=same)
             if same:
-                best = rival if rival.merit > best.merit else best
-            elif rival.agreement > other.agreement:
-                other = rival
+                alikes += found
+                best = _best(alikes, enough)
+            else:
+                other = max(other, _best(found), key=lambda attempt: attempt.agreement)
             if best.agreement >= enough or other.agreement >= max(enough, MARGIN * best.agreement):
                 break
         return other if other.agreement >= MARGIN * best.agreement else best

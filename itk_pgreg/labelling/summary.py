@@ -109,7 +109,7 @@ def summarise(
     nodes = object_nodes(seen, workers)
     soft = np.clip(3 * smooth(nodes[None], 1.0)[0] - 0.5, 0, 1)
     region, shown = (_at_pixels(soft, level.spacing, frame, step) for step in (level.step, 1))
-    bold, fine = (survey(group, each, workers).target for each in (schedule.bold, schedule.final[-1]))
+    bold, fine = (survey(group, each, workers).target for each in (schedule.bold, schedule.fine[-1]))
     bold, coarse, fine = (_object_only(target, soft, level.spacing) for target in (bold, seen.target, fine))
     standard, seen, locals_ = _standard(replace(seen, target=coarse), held, workers)
     contest = contest_of(seen, approach.sites, approach.mirror, rng, workers)

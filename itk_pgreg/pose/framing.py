@@ -7,9 +7,9 @@ import numpy as np
 
 from itk_pgreg.core import affine
 from itk_pgreg.core.picture import Picture
-from itk_pgreg.pose.search import alike
 from itk_pgreg.transforms.warp import Warp
 
+UPRIGHT = np.cos(np.radians(35))
 LONG = 1.5
 """A film is long if one side is this many times the next."""
 SCATTER = 0.08
@@ -28,13 +28,13 @@ class Framing:
     @classmethod
     def learn(cls, pictures: Sequence[Picture], warps: Sequence[Warp], frame: Sequence[int]) -> "Framing":
         """Empty unless the films are long, upright and framed alike, and the object runs nearly their whole length."""
-        upright = alike(affine.turn_of(np.array([warp.affine for warp in warps])), np.eye(len(frame))[None])[:, 0]
+        along = int(np.median([picture.shape for picture in pictures], 0).argmax())
+        upright = affine.turn_of(np.array([warp.affine for warp in warps]))[:, along, along] > UPRIGHT
         if upright.mean() < 0.7:
             return cls()
         boxes = np.array([_box(pictures[k], warps[k]) for k in np.flatnonzero(upright).tolist()])
         usual = np.median(boxes, 0)
         *_, width, length = np.sort(usual[1] - usual[0])
-        along = (usual[1] - usual[0]).argmax()
         steady = np.median(np.abs(boxes - usual)[..., along]) < SCATTER * length
         return cls(usual) if steady and LONG * width < length < 1.25 * frame[along] else cls()
 
@@ -58,4 +58,4 @@ class Framing:
 def _box(picture: Picture, warp: Warp) -> np.ndarray:
     """The frame places of the middles of the film's faces, each along its own axis."""
     extent, eye = np.array(picture.shape) - 1.0, np.eye(len(picture.shape))
-    return np.array([np.diag(warp.inverse(extent * (1 + side * eye) / 2)) for side in (-1, 1)])
+    return np.sort([np.diag(warp.inverse(extent * (1 + side * eye) / 2)) for side in (-1, 1)], 0)

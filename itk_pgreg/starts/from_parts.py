@@ -28,7 +28,6 @@ from itk_pgreg.starts.spline import Start, carried, firmness
 from itk_pgreg.transforms.warp import Warp
 
 PARTS = 340
-NEAR, NT, FAINT = 3.0, 0.06, 0.3
 UTILITY_SIDE = {2: 80, 3: 20}
 MODELS_PER_REFERENCE = 4
 
@@ -54,7 +53,7 @@ class PartSearch:
         region = agreed_region(np.mean([describe(*posed.view(k, coarse)) for k in typical], 0), 2.0)
         # The tip of a limb moves too much to show in that mean, so the reference's structure nearby counts too.
         own = smooth(energy_of(describe(*posed.view(posed.typical[0], coarse))), 1.5)[0]
-        region = (smooth(region[None], NEAR)[0] > NT) & (own >= FAINT * np.percentile(own, 90))
+        region = (smooth(region[None], 3.0)[0] > 0.06) & (own >= 0.3 * np.percentile(own, 90))
         fields = (affine.grid_field(posed.poses[k] @ affine.scaling(coarse, own.ndim), own.shape) for k in typical)
         region &= np.mean([posed.pictures[k].clear_of_edge(field) for k, field in zip(typical, fields)], 0) > 0.3
         return sample(region[None], affine.grid_field(affine.scaling(1 / coarse, region.ndim), posed.frame))[0] > 0.5

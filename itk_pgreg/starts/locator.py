@@ -30,11 +30,11 @@ BORDER = 0.08
 POSE_ERROR = 0.07
 """How far a part may be from its place, as a share of the side, beyond what the shape modes allow."""
 DISSENT = 5
-"""With this many firm votes against the shape model, the votes make a rival start."""
-TRUSTED = 0.8
+"""With this many firm votes against the shape model, a looser model makes a rival start."""
+TRUSTED = 0.9
 """The share of the set, by agreement, to learn from."""
 EXAMPLES = 48
-MODES = 16
+MODES = 24
 TRIES = 8
 """How many of the best graphs each start a hypothesis, beside the votes and the mean shape."""
 LOOSE, TIGHT = (2.0, 1.7), (0.4, 1.0)
@@ -127,7 +127,7 @@ class Locator:
 
     @cached_property
     def _priors(self) -> list[tuple[np.ndarray, Consensus]]:
-        """The usual, loose and tight shape models, with their fields: what the pose may have got wrong, and the modes."""
+        """The usual, loose and tight shape models, each after its fields: the errors of a pose, and the modes."""
         priors = []
         for freedom, slack in (1.0, 1.0), LOOSE, TIGHT:
             basis = np.concatenate([pose_modes(self.spline.nodes), np.float32(freedom) * self.modes])
@@ -136,9 +136,9 @@ class Locator:
         return priors
 
     def __call__(self, picture: Picture, pose: np.ndarray, thorough: bool = False) -> list[Located]:
-        """The shape model's start, and others if the votes differ from it: it knows only the shapes it has seen.
+        """The shape model's start, and a looser model's if the votes differ: it knows only the shapes it has seen.
 
-        A `thorough` search also gives the starts of a looser and a tighter model.
+        A `thorough` search also gives a tighter model's start, and the votes' own.
         """
         wide = pose @ affine.matrix(np.eye(len(self.frame)), -STEP * self._border)
         view = view_posed(picture, wide, [n + 2 * STEP * self._border for n in self.frame], STEP)
@@ -153,14 +153,8 @@ class Locator:
         )
 
         def settled(basis: np.ndarray, model: Consensus) -> tuple[np.ndarray, ...]:
-            scores, odds, places, found = model.settle(points, costs, model.fit(*guesses))
-            best = odds.argmax()
-            return (
-                np.tensordot(scores[best].astype(np.float32), basis, 1),
-                model.predict(scores[best]),
-                places[best],
-                found[best],
-            )
+            scores, places, found = model.settle(points, costs, model.fit(*guesses))
+            return np.tensordot(scores.astype(np.float32), basis, 1), model.predict(scores), places, found
 
         def located(base: np.ndarray, predicted: np.ndarray, matches: np.ndarray, confidence: np.ndarray) -> Located:
             fitted = self.spline.fit(STEP * (matches - predicted + self.parts.sites), confidence * self._firmness)
@@ -170,7 +164,7 @@ class Locator:
         base, predicted, places, found = settled(*self._priors[0])
         denied = (shares > 0.7) & (found < 0.5) & (np.linalg.norm(voted - predicted, axis=1) > 2 * self.noise)
         dissent, starts = denied.sum() >= DISSENT, [located(base, predicted, places, found)]
-        if dissent:
+        if dissent and thorough:
             starts.append(located(base, predicted, voted, shares))
         return starts + [located(*settled(*prior)) for prior in self._priors[1 : 3 if thorough else 1 + dissent]]
 

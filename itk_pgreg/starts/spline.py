@@ -13,6 +13,8 @@ from itk_pgreg.transforms.warp import Warp, grid_shape, node_field
 
 SLACK = 0.002
 """The smoothing of a fully confident match."""
+MODES = 128
+"""A spline keeps only its smoothest warps. Smoothing would remove the rest, and each adds to the time."""
 OUTLIER = 0.012
 """A match this far from a stiffer spline has half its weight."""
 
@@ -34,23 +36,27 @@ class SplineStart:
         spacing = start_spacing(frame)
         self.sites, self.spacing, self.side = sites, spacing, affine.side_of(frame)
         self.nodes = node_field(grid_shape(frame, spacing), spacing)
-        self.centres = sites / self.side
-        self.at_sites = tps.design_matrix(self.centres, self.centres)
-        self.at_nodes = tps.design_matrix(affine.as_points(self.nodes) / self.side, self.centres)
+        centres = sites / self.side
+        modes = tps.bending_modes(centres, MODES)
+        self.at_sites = tps.design_matrix(centres, centres) @ modes
+        self.at_nodes = (tps.design_matrix(affine.as_points(self.nodes) / self.side, centres) @ modes).astype(
+            np.float32
+        )
+        self.energy = np.diag(np.where(np.arange(modes.shape[1]) > len(frame), 1, 1e-6))
 
     def fit(self, points: np.ndarray, confidence: np.ndarray) -> np.ndarray:
         """Coefficients of a spline near `points` ``(m, D)``, on which a match that its neighbours deny has no hold."""
-        moves, weights = (points - self.sites) / self.side, confidence**4 + 1e-6
-        stiff = self.at_sites @ tps.solve(self.at_sites, moves, 8 * SLACK / weights)
-        for slack in (3 * SLACK, SLACK):
-            trust = 1 / (1 + ((stiff - moves) ** 2).sum(1) / OUTLIER**2)
-            fitted = tps.solve(self.at_sites, moves, slack / (weights * trust))
-            stiff = self.at_sites @ fitted
+        moves, weights, trust = (points - self.sites) / self.side, confidence**4 + 1e-6, 1.0
+        for slack in (8 * SLACK, 3 * SLACK, SLACK):
+            roots = np.sqrt(weights * trust / slack)[:, None]
+            rows = roots * self.at_sites
+            fitted = np.linalg.solve(rows.T @ rows + self.energy, rows.T @ (roots * moves))
+            trust = 1 / (1 + ((self.at_sites @ fitted - moves) ** 2).sum(1) / OUTLIER**2)
         return fitted
 
     def displacement(self, fitted: np.ndarray) -> np.ndarray:
         """A spline's displacement at the nodes, ``(D, *grid)``."""
-        return np.ascontiguousarray((self.side * self.at_nodes @ fitted).T.reshape(self.nodes.shape), np.float32)
+        return ((self.side * fitted.T).astype(np.float32) @ self.at_nodes.T).reshape(self.nodes.shape)
 
     def warp(self, points: np.ndarray, confidence: np.ndarray, pose: np.ndarray) -> Warp:
         """The start of an image that has this `pose` and these matches."""

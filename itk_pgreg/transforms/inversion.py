@@ -10,6 +10,7 @@ import numpy as np
 from itk_pgreg.core.jit import kernel
 
 _TOLERANCE = 1e-4  # in cells
+_LAST_STEP = 2e-3  # what a step this short leaves is far smaller, so it is not checked
 
 
 @lru_cache(8)
@@ -116,6 +117,8 @@ def _newton(moved: np.ndarray, targets: np.ndarray, found: np.ndarray) -> None:
             best, scale = error, 1 / max(_determinant(a, b, c), 0.5 * np.sqrt(sz**2 + sy**2 + sx**2), 1e-6)
             sz, sy, sx = scale * sz, scale * sy, scale * sx
             z, y, x = z + sz, y + sy, x + sx
+            if sz**2 + sy**2 + sx**2 < _LAST_STEP**2:
+                break
         found[n, 0], found[n, 1], found[n, 2] = z, y, x
         uz, uy, ux = tz - z, ty - y, tx - x
 

@@ -18,11 +18,7 @@ def design_matrix(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
 
 def coefficients(centres: np.ndarray, moves: np.ndarray, slack: np.ndarray | float) -> np.ndarray:
     """Fit displacements `moves` ``(..., m, D)`` at `centres`. The more `slack` ``(..., m)``, the less one binds."""
-    return solve(design_matrix(centres, centres), moves, slack)
-
-
-def solve(design: np.ndarray, moves: np.ndarray, slack: np.ndarray | float) -> np.ndarray:
-    """`coefficients`, given the `design_matrix` of the centres at themselves."""
+    design = design_matrix(centres, centres)
     count, dimension = moves.shape[-2:]
     system = np.zeros((*moves.shape[:-2], count + dimension + 1, count + dimension + 1))
     system[..., :count, :], system[..., count:, :count] = design, design[:, count:].T
@@ -30,6 +26,16 @@ def solve(design: np.ndarray, moves: np.ndarray, slack: np.ndarray | float) -> n
     diagonal[..., :count] += slack + 1e-9
     diagonal[..., count + 1 :] -= 1e-6  # too few or collinear centres stay solvable, with no stretch across them
     return np.linalg.solve(system, np.pad(moves, [(0, 0)] * (moves.ndim - 2) + [(0, dimension + 1), (0, 0)]))
+
+
+def bending_modes(centres: np.ndarray, most: int) -> np.ndarray:
+    """Coefficients ``(m + 1 + D, 1 + D + k)``: the affine terms, then the `most` smoothest warps of unit energy."""
+    design, count = design_matrix(centres, centres), len(centres)
+    free = np.linalg.svd(design[:, count:])[0][:, np.linalg.matrix_rank(design[:, count:]) :]
+    energies, axes = np.linalg.eigh(free.T @ design[:, :count] @ free)
+    kept = np.flatnonzero(energies > 1e-10)[-most:]
+    bent = np.pad(free @ axes[:, kept] / np.sqrt(energies[kept]), [(0, design.shape[1] - count), (0, 0)])
+    return np.c_[np.eye(design.shape[1])[:, count:], bent]
 
 
 @dataclass(frozen=True)
