@@ -21,6 +21,7 @@ from itk_pgreg.starts.from_affine import start_from_affine
 from itk_pgreg.starts.from_landmarks import marked_images, posed_by_marks, start_from_landmarks
 from itk_pgreg.starts.from_parts import PartSearch, start_from_parts
 from itk_pgreg.starts.spline import Start, carried
+from itk_pgreg.transforms.warp import Warp
 
 FIRST_SET = 40
 """When parts are relearnt, the first atlas needs only this many images."""
@@ -118,8 +119,29 @@ def best_draft(pictures: Sequence[Picture], job: Job) -> Draft:
         return rival
     if clarity < WEAK_SET and job.guidance.marks is None:
         framing = Framing.learn(draft.group.pictures, draft.group.warps, draft.group.frame)
-        return replace(draft, contest=replace(draft.contest, framing=framing))
+        return _framed(draft, framing, job) if framing else draft
     return draft
+
+
+def _framed(draft: Draft, framing: Framing, job: Job) -> Draft:
+    """The first atlas again, from the `framing` and sideways moves alone."""
+    group, schedule, workers = draft.group, SCHEDULES[len(draft.group.frame)], job.workers
+    with workers.stage("first fit", 50 * len(group.warps)):
+        warps = [Warp.from_affine(framing.pose(p), group.frame, schedule.sideways[0].spacing) for p in group.pictures]
+        group = replace(group, warps=warps, shares=np.ones(len(warps)))
+        for level in schedule.sideways:
+            for _ in range(level.rounds):
+                group = refine(group, [replace(level, rounds=1)], workers)
+                group = replace(group, warps=workers.map(framing.held, group.pictures, group.warps))
+        return _relearnt(
+            draft, survey(refine(group, schedule.first, workers), schedule.first[-1], workers), job, framing
+        )
+
+
+def _relearnt(draft: Draft, seen: Survey, job: Job, framing: Framing) -> Draft:
+    draft = replace(draft, group=seen.group, seen=seen)
+    contest = contest_of(seen, draft.in_frame(draft.start.sites), job.settings.mirror, job.rng, job.workers)
+    return replace(draft, contest=replace(contest, framing=framing))
 
 
 def _clarity(draft: Draft, workers: Workers) -> float:
@@ -152,8 +174,7 @@ def _draft(pictures: Sequence[Picture], cutter: Cutter, job: Job) -> Draft:
         seen = survey(draft.group, schedule.first[-1], workers)
         if usual_agreement(seen.agreements)[0] >= SHOWN and guidance.mask is None:
             seen = _around_object(seen, workers)
-        draft = replace(draft, group=seen.group, seen=seen)
-        return replace(draft, contest=contest_of(seen, draft.in_frame(start.sites), settings.mirror, job.rng, workers))
+        return _relearnt(draft, seen, job, Framing())
 
 
 def _start(posed: PosedSet, marks: np.ndarray | None, job: Job) -> Start:

@@ -42,7 +42,7 @@ class Photograph:
 
     def read(self) -> tuple[Pattern, np.ndarray | None]:
         """The body, and its midline in the same pixels. An `InputError` gives the cause but not the name."""
-        picture, geometry = self.source.picture()
+        picture, geometry = self.source.picture(trim=False)
         if len(picture.shape) != 2:
             raise InputError("it is a volume, and only photographs can be matched")
         body = None

@@ -45,9 +45,9 @@ class Source:
         """An `InputError` from here gives the cause but not the name."""
         return read_raster(self.files) if self.files else raster_of(self.content)
 
-    def picture(self) -> tuple[Picture, Geometry]:
+    def picture(self, trim: bool = True) -> tuple[Picture, Geometry]:
         raster = self.read()
-        return Picture.from_pixels(raster.pixels, raster.geometry.axes), raster.geometry
+        return Picture.from_pixels(raster.pixels, raster.geometry.axes, trim=trim), raster.geometry
 
 
 def _is_path(item: Any) -> bool:

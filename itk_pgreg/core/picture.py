@@ -10,6 +10,7 @@ import numpy as np
 from itk_pgreg.core import affine
 from itk_pgreg.core.errors import InputError
 from itk_pgreg.core.filters import smooth
+from itk_pgreg.core.padding import without_padding
 from itk_pgreg.core.sampling import sample, sample_inside
 
 MOST_PIXELS = {2: 640_000, 3: 2_200_000}
@@ -38,11 +39,12 @@ class Picture:
     uncut: "Picture | None" = None
 
     @classmethod
-    def from_pixels(cls, pixels: np.ndarray, axes: np.ndarray | None = None) -> "Picture":
+    def from_pixels(cls, pixels: np.ndarray, axes: np.ndarray | None = None, *, trim: bool = False) -> "Picture":
         """Reduce stored `pixels` ``(channels, *shape)``, grey or RGB.
 
         The columns of `axes` ``(D, D)`` are the physical steps along each stored axis. The working grid
-        follows the physical axes, so the way an image is stored does not affect it.
+        follows the physical axes, so the way an image is stored does not affect it. With `trim`, flat padding
+        around a film is left out.
         """
         shape = np.array(pixels.shape[1:])
         if shape.min() < SHORTEST_SIDE:
@@ -53,7 +55,9 @@ class Picture:
         axes = np.eye(len(shape)) if axes is None else axes
         image, to_stored = _square_up(*_bin(pixels, np.linalg.norm(axes, axis=0)), axes)
         to_box = affine.matrix(np.diag(2 / shape), 1 / shape - 1) @ to_stored
-        oblique = np.abs(affine.apply(to_box, affine.corners(image.shape[1:]))).max() > 1.1
+        if trim and len(shape) == 2 and (film := without_padding(image)):
+            image, to_stored, to_box = film[0], to_stored @ film[1], film[2]
+        oblique = np.abs(affine.apply(to_box, affine.corners(image.shape[1:]))).max() > 1.03 + 2 / min(image.shape[1:])
         return cls(pyramid(_normalise(image)), to_stored, to_box if oblique else None)
 
     @property
@@ -90,7 +94,10 @@ class Picture:
 
         A volume has no such margin.
         """
-        margin = MARGIN * affine.side_of(self.shape) if len(field) == 2 else -0.5
+        margin = MARGIN * self.side if len(field) == 2 else -0.5
+        if self.to_box is not None:
+            limits = 1 - margin * np.linalg.norm(self.to_box[:-1, :-1], axis=1)
+            return (np.moveaxis(np.abs(affine.apply_to_field(self.to_box, field)), 0, -1) <= limits).all(-1)
         return np.all([(axis >= margin) & (axis <= n - 1 - margin) for axis, n in zip(field, self.shape)], 0)
 
     def level_for(self, step: float) -> int:

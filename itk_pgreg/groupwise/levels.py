@@ -52,6 +52,7 @@ class Schedule:
     Attributes
     ----------
     capture : coarse levels for an affine start. They would damage a better one.
+    sideways : the same, from the films' framing.
     first : enough to get a sharp mean to relearn the parts from. Its last level also judges rival starts.
     final : from a good start to the right structures.
     bold : a far-reaching search after that, whose moves are kept only where they help.
@@ -59,6 +60,7 @@ class Schedule:
     """
 
     capture: tuple[Level, ...]
+    sideways: tuple[Level, ...]
     first: tuple[Level, ...]
     final: tuple[Level, ...]
     bold: Level
@@ -68,6 +70,7 @@ class Schedule:
 SCHEDULES = {
     2: Schedule(
         capture=(Level(8, 4, 5, 1.0, 2), Level(4, 4, 5, 0.3, 3)),
+        sideways=(Level(8, 4, 7, 3.0, 5, caution=2.5), Level(4, 4, 3, 1.0, 2, caution=2.0)),
         first=(Level(2, 4, 4, 0.3, 1), Level(2, 4, 0, 0.1, 1, 2)),
         final=(Level(2, 4, 4, 0.15, 1),),
         bold=Level(4, 4, 6, 0.05, 1, caution=0.15),
@@ -75,6 +78,7 @@ SCHEDULES = {
     ),
     3: Schedule(
         capture=(Level(4, 2, 2, 1.0, 2),),
+        sideways=(Level(4, 2, 2, 3.0, 4, caution=2.5),),
         first=(Level(2, 2, 0, 0.3, 2, 2),),
         final=(Level(2, 2, 0, 0.3, 1, 2),),
         bold=Level(4, 2, 2, 0.1, 1, caution=0.3),

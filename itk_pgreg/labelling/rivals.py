@@ -67,7 +67,8 @@ class Contest:
     def _attempts(self, picture: Picture, pose: np.ndarray, share: float, thorough: bool) -> list[Attempt]:
         attempts = []
         for located in self.locator(picture, pose, thorough):
-            located = replace(located, warp=self.framing.held(located.warp)) if self.framing else located
+            if self.framing:
+                located = replace(located, warp=self.framing.held(picture, located.warp))
             warp = self.judge.fit(picture, located.warp)
             agreement = self.judge.template.agreement(self.judge.view(picture, warp), share)
             attempts.append(Attempt(picture, located, warp, agreement, self.judge.strain(warp)))

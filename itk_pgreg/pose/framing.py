@@ -1,7 +1,7 @@
 """The last resort for a long object that repeats itself, such as a spine: where the operator put the film's ends."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -48,11 +48,11 @@ class Framing:
         scale = (extent / (self.box[1] - self.box[0]))[self._along]
         return affine.matrix(scale * np.eye(len(extent)), extent / 2 - scale * self.box.mean(0))
 
-    def held(self, warp: Warp) -> Warp:
-        """A warp from `pose` with only its sideways moves, since those along the object may be a repeat out."""
-        displacement = warp.displacement.copy()
-        displacement[self._along] = 0
-        return replace(warp, displacement=displacement).unfolded()
+    def held(self, picture: Picture, warp: Warp) -> Warp:
+        """Only the sideways moves of a warp away from `pose`, since those along the object may be a repeat out."""
+        warp = Warp.from_positions(warp.positions(), warp.spacing, self.pose(picture))
+        warp.displacement[self._along] = 0
+        return warp.unfolded()
 
 
 def _box(picture: Picture, warp: Warp) -> np.ndarray:

@@ -39,9 +39,8 @@ class SplineStart:
         centres = sites / self.side
         modes = tps.bending_modes(centres, MODES)
         self.at_sites = tps.design_matrix(centres, centres) @ modes
-        self.at_nodes = (tps.design_matrix(affine.as_points(self.nodes) / self.side, centres) @ modes).astype(
-            np.float32
-        )
+        at_nodes = tps.design_matrix(affine.as_points(self.nodes) / self.side, centres) @ modes
+        self.at_nodes = at_nodes.astype(np.float32)
         self.energy = np.diag(np.where(np.arange(modes.shape[1]) > len(frame), 1, 1e-6))
 
     def fit(self, points: np.ndarray, confidence: np.ndarray) -> np.ndarray:

@@ -67,8 +67,8 @@ def test_the_shape_model_settles_on_the_true_shift():
     candidates, truth = decoyed(np.random.default_rng(1))
     model = Consensus(candidates.sites, 20 * np.repeat(np.eye(2)[:, None], 40, 1), np.full(40, 2.5))
     starts = np.array(list(itertools.product([-0.7, 0, 0.7], repeat=2)))
-    _, odds, places, _ = model.settle(candidates.points[0], candidates.costs[0], starts)
-    assert np.median(np.linalg.norm(places[odds.argmax()] - candidates.chosen(truth)[0], axis=1)) < 0.5
+    _, places, _ = model.settle(candidates.points[0], candidates.costs[0], starts)
+    assert np.median(np.linalg.norm(places - candidates.chosen(truth)[0], axis=1)) < 0.5
 
 
 def test_evolution_gathers_the_useful_parts_and_chooses_their_number():
