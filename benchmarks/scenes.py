@@ -90,7 +90,7 @@ def hand(rng, shape, behind):
 
 
 def fish(rng, shape):
-    depth, peak, waist = np.exp(rng.normal(np.log(0.15), 0.33)), rng.uniform(0.28, 0.45), rng.uniform(0.72, 0.82)
+    depth, peak, waist = 0.08 * 3.2 ** rng.random(), rng.uniform(0.28, 0.45), rng.uniform(0.72, 0.82)
     stations, thin = [0, 0.1, peak, waist, waist + 0.04], 0.02 + 0.12 * depth
     back = PchipInterpolator(stations, -np.array([0, rng.uniform(0.45, 0.7) * depth, depth, thin, 1.1 * thin]))
     belly = PchipInterpolator(stations, [0, rng.uniform(0.35, 0.6) * depth, rng.uniform(0.8, 1.1) * depth, thin, thin])

@@ -111,7 +111,7 @@ class Atlas(Result):
         if self.rows or (folder / MARKS).exists():
             self.marking = Marking.read(folder / MARKS, self.geometries)
         labels = folder / "atlas_labels.nrrd"
-        if labels.exists() or self.marking.drawn or (self.rows and labels.name in read_manifest(folder)["files"]):
+        if labels.exists() or self.marking.drawn:
             self._atlas_labels = self._stored_map(labels, ATLAS)
 
     def _stored_map(self, path: Path, name: str) -> np.ndarray:

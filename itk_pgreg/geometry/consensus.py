@@ -96,7 +96,7 @@ def _expect(
                 odds[k] = evidence[part, k] * np.exp(-gap) if gap < 20 else 0
                 total += odds[k]
             totals[row, part] = total
-            for axis in range(points.shape[1] if total > 0 else 0):
+            for axis in range(points.shape[1] if total > 1e-20 else 0):  # the inverse of a tinier sum may overflow
                 place = np.float32(0)
                 for k in range(len(odds)):
                     place += odds[k] * points[part, axis, k]

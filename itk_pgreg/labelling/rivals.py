@@ -102,7 +102,7 @@ class Contest:
             chain(elsewhere(), zoomed) if best.agreement < FAR * enough else chain(zoomed, elsewhere())
         ):
             turns = affine.turn_of(np.array([best.warp.affine, pose]))
-            same = alike(turns, turns).all() and picture.inverted == best.picture.inverted
+            same = bool(alike(turns, turns).all()) and picture.inverted == best.picture.inverted
             found = self._attempts(picture, pose, share, thorough=same)
             if same:
                 alikes += found

@@ -11,7 +11,7 @@ from itk_pgreg.labelling.verdict import UNMATCHED
 from itk_pgreg.transforms.mapping import Mapping
 
 # Lengths are shares of the frame's side.
-SURE, UNSURE, LOST = 0.002, 0.013, 0.02
+SURE, UNSURE, LOST = 0.001, 0.013, 0.02
 DOUBT = 0.03
 """A landmark whose expected error is greater is doubtful."""
 EDGE = 0.02
@@ -41,7 +41,7 @@ def fit_errors(model: Model, fit: Fit, points: np.ndarray) -> tuple[np.ndarray, 
     usual, relative = model.local_at(fit, points)
     unexplained = np.sqrt(1 - np.clip(usual * np.minimum(relative, 1.1), 0, 1) ** 2)
     lost = np.clip(1 - relative / 0.8, 0, 1) + np.clip(2 * (0.9 - fit.agreement / model.standard.typical), 0, 1)
-    errors = SURE + UNSURE * unexplained**2 + LOST * lost + 3 * LOST * model.standard.doubt
+    errors = SURE + UNSURE * unexplained**2 + LOST * lost + LOST * model.standard.doubt
     return affine.side_of(model.frame) * errors, relative >= UNMATCHED
 
 

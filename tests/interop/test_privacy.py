@@ -44,7 +44,9 @@ def register_films(hands, margin, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def result(hands, tmp_path_factory):
-    return register_films(hands, 30, tmp_path_factory)
+    with pytest.MonkeyPatch.context() as patch:  # a frame that closed in on the hand would leave the labels outside
+        patch.setattr("itk_pgreg.api.drafts.LOOSE", 0)
+        return register_films(hands, 30, tmp_path_factory)
 
 
 def test_no_output_holds_anything_from_a_header(result):

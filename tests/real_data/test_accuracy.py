@@ -3,9 +3,13 @@
 import csv
 from pathlib import Path
 
+import numpy as np
 import pytest
 from labelling import split, write_suggested_marks
+from perturb import CHANGES, perturb
+from PIL import Image
 from score import score, score_marks
+from untidy import bone_slopes, transferred, variance_ratio, verdicts
 
 import itk_pgreg
 
@@ -14,25 +18,28 @@ DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
 
 
 @pytest.mark.parametrize(
-    ("name", "settings", "mean"),
+    ("name", "settings", "mean", "worst"),
     [
-        ("hands", {}, 1.2),
-        ("heads", {}, 1.7),
-        ("wings", {}, 1.9),
-        ("hands", {"select": "genetic"}, 1.5),
-        ("hands", {"parts": "sift"}, 2.0),
-        ("wings", {"start": "affine"}, 2.1),
+        ("hands", {}, 1.0, 3),
+        ("heads", {}, 1.55, 4),
+        ("wings", {}, 1.85, 4),
+        ("hands", {"select": "genetic"}, 1.5, 10),
+        ("hands", {"parts": "sift"}, 2.0, 10),
+        ("wings", {"start": "affine"}, 2.1, 10),
     ],
     ids=str,
 )
-def test_registration(name, settings, mean, tmp_path):
+def test_registration(name, settings, mean, worst, tmp_path):
     atlas = itk_pgreg.register(DATA / name / "images", output=tmp_path, **settings)
     figures = score(DATA / name, tmp_path)
-    assert figures["group_mean"] <= mean and figures["folded_percent"] == 0
+    assert figures["group_mean"] <= mean and figures["group_worst"] <= worst and figures["folded_percent"] == 0
     assert figures["round_trip_p99"] < (0.2 if name == "wings" else 0.1)
     assert not atlas.warnings and sum(row.status == "ok" for row in atlas.rows) >= 0.9 * len(atlas)
     ours = itk_pgreg.evaluate(atlas, DATA / name / "landmarks.csv", scale=DATA / name / "scale.csv")
     assert ours.errors["point_after"].summary["mean"] == pytest.approx(figures["group_mean"], rel=0.01)
+    if name == "hands" and not settings:
+        true, found, _ = transferred(DATA / name, atlas, tmp_path)
+        assert np.abs(bone_slopes(true, found) - 1).max() <= 0.1 and abs(variance_ratio(true, found) - 1) <= 0.15
 
 
 def test_volumes(tmp_path):
@@ -40,15 +47,48 @@ def test_volumes(tmp_path):
     assert score(DATA / "hippocampi", tmp_path)["dice_mean"] >= 0.84
 
 
-def test_a_set_that_does_not_register_says_so():
-    atlas = itk_pgreg.register(split(DATA / "spines")[1])
+def test_the_spines_start_from_their_framing_and_are_in_doubt(tmp_path):
+    atlas = itk_pgreg.register(DATA / "spines" / "images", output=tmp_path)
+    assert score(DATA / "spines", tmp_path)["group_mean"] <= 13
     assert "as a whole" in atlas.warnings[0] and not any(row.status == "ok" for row in atlas.rows)
+
+
+@pytest.mark.parametrize(("name", "clean_median"), [("hands", 0.95), ("wings", 1.85)])
+def test_all_five_changes_together(name, clean_median, tmp_path):
+    perturb(DATA / name, tmp_path / "set", list(CHANGES))
+    atlas = itk_pgreg.register(tmp_path / "set" / "images", output=tmp_path / "result")
+    errors, shares, flagged = verdicts(tmp_path / "set", atlas).T
+    assert np.median(errors) <= 1.3 * clean_median
+    assert flagged[shares > 0.02].all() and flagged[shares < 0.01].mean() <= 0.1
+
+
+def first_of(name, count):
+    return sorted((DATA / name / "images").iterdir())[:count]
+
+
+def test_strangers_and_a_film_of_two_hands_are_named():
+    hands, strangers = first_of("hands", 40), first_of("heads", 3) + first_of("wings", 3)
+    left, right = (np.asarray(Image.open(path).convert("L").resize((500, 768))) for path in hands[:2])
+    pairs = {"pair": np.hstack([left, right[:, ::-1]]), "two lefts": np.hstack([left, right])}
+    atlas = itk_pgreg.register({**{path.name: path for path in hands + strangers}, **pairs})
+    assert {row.image for row in atlas.rows if row.status == "failed"} == {path.name for path in strangers}
+    assert {row.image for row in atlas.rows if "two such objects" in row.reason} == set(pairs)
+
+
+def test_two_kinds_of_object_are_announced():
+    assert itk_pgreg.register(first_of("hands", 15) + first_of("heads", 15)).warnings
+
+
+def test_five_hands(tmp_path):
+    perturb(DATA / "hands", tmp_path / "set", [], count=5)
+    itk_pgreg.register(tmp_path / "set" / "images", output=tmp_path / "result")
+    assert score(tmp_path / "set", tmp_path / "result")["group_mean"] <= 1.8
 
 
 def test_labelling_new_hands(tmp_path):
     (old, new), folder = split(DATA / "hands"), DATA / "hands"
     atlas = itk_pgreg.register(old, output=tmp_path / "atlas")
-    for count, method, limit in (1, "mesh", 1.7), (10, "mesh", 1.4), (10, "aam", 1.9), (10, "tps", 2.8):
+    for count, method, limit in (1, "mesh", 1.4), (10, "mesh", 1.4), (10, "aam", 1.9), (10, "tps", 2.8):
         marks = write_suggested_marks(folder, atlas.folder, count, tmp_path / "marks.csv")
         atlas.label(new, output=tmp_path / "out", landmarks=marks, method=method, overwrite=True)
         figures = score_marks(folder, tmp_path / "out")
