@@ -39,9 +39,10 @@ def learn(
     draft = best_draft(pictures, job)
     group, starts = _whole_set(draft, job)
     before, schedule = group.warps, SCHEDULES[len(group.frame)]
+    framing = draft.contest.framing if draft.contest else Framing()
+    schedule = schedule.framed() if framing else schedule
     schedule = cascaded(schedule, group.frame) if settings.regulariser == "cascade" else schedule
     group = job.dense("final fit", group, schedule.final)
-    framing = draft.contest.framing if draft.contest else Framing()
     if not framing:
         with workers.stage("final fit", 5 * job.count):
             group = escape_all(group, schedule.bold, schedule.first[-1], workers)
@@ -87,4 +88,6 @@ def _search_again(draft: Draft, seen: Survey, contest: Contest, workers: Workers
     poses[first] = [warp.affine for warp in seen.group.warps]
     attempts = workers.map(contest.attempt, posed.pictures, poses, own)
     enough = enough_agreement(*usual_agreement(np.array([attempt.agreement for attempt in attempts])))
-    return workers.map(contest.improved, attempts, [enough] * len(own), own)
+    order = np.argsort([attempt.agreement for attempt in attempts]).tolist()  # the slowest first, so none ends alone
+    improved = dict(zip(order, workers.map(lambda k: contest.improved(attempts[k], enough, own[k]), order)))
+    return [improved[k] for k in range(len(order))]

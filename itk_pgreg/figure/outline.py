@@ -3,8 +3,6 @@
 import itertools
 
 import numpy as np
-from scipy import ndimage
-from scipy.special import expit
 
 from itk_pgreg.core import affine
 from itk_pgreg.core.filters import smooth
@@ -27,6 +25,8 @@ def rim_of(shape: tuple[int, ...]) -> np.ndarray:
 
 def main_regions(mask: np.ndarray) -> np.ndarray:
     """The largest connected region and any that are a quarter of its size, with their holes filled."""
+    from scipy import ndimage  # slow to import, and labelling seldom needs it
+
     labels, count = ndimage.label(mask)
     if not count:
         return mask
@@ -46,14 +46,18 @@ def outline(image: np.ndarray, evidence: np.ndarray | None = None) -> np.ndarray
     """
     image, rim = smooth(vivid(image), 0.8), rim_of(image.shape[1:])
     if evidence is not None:
-        return main_regions(_Palette(image).settle(expit(4 * evidence), evidence) > 0.5)
+        return main_regions(_Palette(image).settle(_chance(4 * evidence), evidence) > 0.5)
     ground = rim
     for _ in range(2):
         palette = _Palette(_evenly_lit(image, ground))
         ratio = smooth(palette.log_ratio(np.ones(rim.shape), ground)[None], 1.5)[0]
-        mask = main_regions(palette.settle(expit(4 * (ratio - 1)), np.float32(-1) - rim) > 0.5)
+        mask = main_regions(palette.settle(_chance(4 * (ratio - 1)), np.float32(-1) - rim) > 0.5)
         ground = rim if mask.mean() > 0.9 else ~mask
     return mask
+
+
+def _chance(log_odds: np.ndarray) -> np.ndarray:
+    return 0.5 + 0.5 * np.tanh(0.5 * log_odds)
 
 
 def _evenly_lit(image: np.ndarray, ground: np.ndarray) -> np.ndarray:
@@ -100,5 +104,5 @@ class _Palette:
         """Mean-field steps on each pixel's `chance` of being the object: its colour, the `evidence`, its neighbours."""
         for _ in range(4):
             odds = self.log_ratio(chance, 1 - chance) + evidence
-            chance = 0.5 + 0.5 * np.tanh(smooth((odds + 4 * chance - 2)[None], 1.0)[0])
+            chance = _chance(2 * smooth((odds + 4 * chance - 2)[None], 1.0)[0])
         return chance

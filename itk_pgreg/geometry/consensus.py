@@ -71,6 +71,7 @@ class Consensus:
             variance, places = ((width * self.noise) ** 2).astype(np.float32), self.predict(scores).astype(np.float32)
             odds = np.empty(places.shape[:2], np.float32)
             _expect(real, evidence, variance, np.empty(MISSING, np.float32), places, odds)
+            odds += np.float32(1e-9)  # smaller numbers become subnormal, which slows BLAS tenfold
             found = odds / (odds + np.float32(UNFOUND))
             scores = self.fit(places, found / variance / REDUNDANCY)
             merits = np.log(odds + UNFOUND).sum(1) / REDUNDANCY - 0.5 * (scores**2).sum(1)
@@ -93,7 +94,7 @@ def _expect(
                 for axis in range(points.shape[1]):
                     gap += (points[part, axis, k] - places[row, part, axis]) ** 2
                 gap *= np.float32(0.5) / variance[part]
-                odds[k] = evidence[part, k] * np.exp(-gap) if gap < 20 else 0
+                odds[k] = evidence[part, k] * np.exp(-gap) if gap < 14 else 0
                 total += odds[k]
             totals[row, part] = total
             for axis in range(points.shape[1] if total > 1e-20 else 0):  # the inverse of a tinier sum may overflow

@@ -66,6 +66,10 @@ class Schedule:
     bold: Level
     fine: tuple[Level, ...]
 
+    def framed(self) -> "Schedule":
+        """For a set that starts from its framing, whose fine detail does not correspond."""
+        return replace(self, fine=self.fine[-1:])
+
 
 SCHEDULES = {
     2: Schedule(

@@ -102,7 +102,7 @@ class Model:
 
     @cached_property
     def _contest(self) -> Contest:
-        return Contest(self.pose, self.locator, self.coarse, self.framing)
+        return Contest(self.pose, self.locator, self.coarse, self.framing, self.standard.typical - self.standard.spread)
 
     @cached_property
     def _targets(self) -> list[list[Target]]:
@@ -114,6 +114,7 @@ class Model:
             return Target(replace(source.template, level=level), source.modes[: None if level.broad else 0])
 
         schedule = SCHEDULES[len(self.frame)]
+        schedule = schedule.framed() if self.framing else schedule
         return [list(map(fixed, levels)) for levels in (schedule.final, schedule.fine)]
 
     def fit(self, picture: Picture, method: str = "mesh") -> Fit:

@@ -52,13 +52,15 @@ def _best(attempts: Sequence[Attempt], enough: float = 0.0) -> Attempt:
 class Contest:
     """Finds starts with the `pose` model and the `locator`, and lets the `judge` choose.
 
-    With a `framing`, that gives the pose and the place along the object.
+    With a `framing`, that gives the pose and the place along the object. A start that agrees as well as
+    `content` gets no rival.
     """
 
     pose: PoseModel
     locator: Locator
     judge: Target
     framing: Framing = Framing()
+    content: float = 1.0
 
     def attempt(self, picture: Picture, pose: np.ndarray, share: float = 0.0) -> Attempt:
         """`share` is how much of the judge's mean is this picture."""
@@ -72,6 +74,8 @@ class Contest:
             warp = self.judge.fit(picture, located.warp)
             agreement = self.judge.template.agreement(self.judge.view(picture, warp), share)
             attempts.append(Attempt(picture, located, warp, agreement, self.judge.strain(warp)))
+            if agreement >= self.content:
+                break
         return attempts
 
     def first(self, picture: Picture, share: float = 0.0) -> Attempt:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from scipy import ndimage
 
 from itk_pgreg.core import affine
 from itk_pgreg.core.filters import along_axes, reduced_shape, smooth
@@ -72,6 +71,8 @@ def chance_of(contest: Contest, seen: Survey, workers: Workers) -> float:
 
 def object_nodes(seen: Survey, workers: Workers) -> np.ndarray:
     """The nodes of the main connected region where the images agree, with its holes filled."""
+    from scipy import ndimage  # slow to import, and labelling does not need it
+
     usual = _standard(seen, np.ones(1), workers)[0].usual * (seen.target.template.structure > 0.05)
     agreed = ndimage.binary_dilation(ndimage.binary_opening(usual > 0.5 * np.percentile(usual, 95)))
     return main_regions(agreed) if agreed.any() else np.ones(usual.shape, bool)

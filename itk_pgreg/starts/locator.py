@@ -1,5 +1,6 @@
 """Parts and geometry relearnt from an atlas, which find its object in any posed image."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -135,7 +136,7 @@ class Locator:
             priors.append((basis, Consensus(self.parts.sites, at_sites, slack * self.noise)))
         return priors
 
-    def __call__(self, picture: Picture, pose: np.ndarray, thorough: bool = False) -> list[Located]:
+    def __call__(self, picture: Picture, pose: np.ndarray, thorough: bool = False) -> Iterator[Located]:
         """The shape model's start, and a looser model's if the votes differ: it knows only the shapes it has seen.
 
         A `thorough` search also gives a tighter model's start, and the votes' own.
@@ -163,10 +164,12 @@ class Locator:
 
         base, predicted, places, found = settled(*self._priors[0])
         denied = (shares > 0.7) & (found < 0.5) & (np.linalg.norm(voted - predicted, axis=1) > 2 * self.noise)
-        dissent, starts = denied.sum() >= DISSENT, [located(base, predicted, places, found)]
+        dissent = denied.sum() >= DISSENT
+        yield located(base, predicted, places, found)
         if dissent and thorough:
-            starts.append(located(base, predicted, voted, shares))
-        return starts + [located(*settled(*prior)) for prior in self._priors[1 : 3 if thorough else 1 + dissent]]
+            yield located(base, predicted, voted, shares)
+        for prior in self._priors[1 : 3 if thorough else 1 + dissent]:
+            yield located(*settled(*prior))
 
     @cached_property
     def _firmness(self) -> np.ndarray:

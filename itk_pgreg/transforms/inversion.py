@@ -93,11 +93,11 @@ def _component(moved: np.ndarray, axis: int, z: tuple, y: tuple, x: tuple) -> tu
 
 @kernel
 def _newton(moved: np.ndarray, targets: np.ndarray, found: np.ndarray) -> None:
-    """Damped Newton steps for each target, starting from the displacement of the one before."""
-    uz = uy = ux = 0.0
+    """Damped Newton steps for each target, starting where the displacements of the two before point."""
+    uz = uy = ux = dz = dy = dx = 0.0
     for n in range(len(targets)):
         tz, ty, tx = targets[n, 0], targets[n, 1], targets[n, 2]
-        z, y, x = tz - uz, ty - uy, tx - ux
+        z, y, x = tz - uz - dz, ty - uy - dy, tx - ux - dx
         best, sz, sy, sx = np.inf, 0.0, 0.0, 0.0
         for _ in range(200):
             at = _cell(z, moved.shape[0]), _cell(y, moved.shape[1]), _cell(x, moved.shape[2])
@@ -120,17 +120,21 @@ def _newton(moved: np.ndarray, targets: np.ndarray, found: np.ndarray) -> None:
             if sz**2 + sy**2 + sx**2 < _LAST_STEP**2:
                 break
         found[n, 0], found[n, 1], found[n, 2] = z, y, x
+        dz, dy, dx = tz - z - uz, ty - y - uy, tx - x - ux
+        if dz**2 + dy**2 + dx**2 > 0.25:  # the targets are not neighbours
+            dz = dy = dx = 0.0
         uz, uy, ux = tz - z, ty - y, tx - x
 
 
 def solve_displaced(displacement: np.ndarray, spacing: float, field: np.ndarray) -> np.ndarray:
     """The points ``x`` with ``x + u(x) = y``, for a field of points ``y`` ``(D, ...)``. NaN stays NaN."""
     first = 3 - len(field)
-    points = field.reshape(len(field), -1).T / spacing
-    known = np.isfinite(points).all(1)
-    targets = np.zeros((len(points), 3))
-    targets[known, first:] = points[known]
-    found = np.empty_like(targets)
-    _newton(_moved_nodes(displacement, spacing), targets, found)
-    found[~known] = np.nan
-    return (found[:, first:].T * spacing).reshape(field.shape)
+    points = field.reshape(len(field), -1)
+    unknown, targets = ~np.isfinite(points).all(0), np.zeros((points.shape[1], 3))
+    for axis, component in enumerate(points, first):
+        targets[:, axis] = component
+    targets[np.flatnonzero(unknown)] = 0
+    targets /= spacing
+    _newton(_moved_nodes(displacement, spacing), targets, targets)
+    targets[np.flatnonzero(unknown)] = np.nan
+    return np.multiply(targets[:, first:].T, spacing, order="C").reshape(field.shape)
