@@ -14,7 +14,7 @@ from itk_pgreg.api.demo import write_phantoms
 
 def volumes(scratch):
     """Twenty jointed volumes of 160 voxels a side, from parts and from the affine start."""
-    truth = write_phantoms(scratch / "volumes", 20, size=160, dimension=3, spread=1.3)
+    truth = write_phantoms(scratch / "volumes", 20, size=160, dimension=3, spread=2.0)
     for start in ("parts", "affine"):
         seconds, memory, _ = pgreg("register", scratch / "volumes/images", "-o", scratch / start, "--start", start)
         errors = itk_pgreg.evaluate(scratch / start, truth).errors["point_after"].summary

@@ -1,6 +1,6 @@
 """Accuracy, verdicts and expected errors on the annotated sets, their untidy copies and the generated photographs.
 
-Prints three Markdown tables, and how well the hands' measurements keep their variation.
+Prints two Markdown tables, and how well the hands' measurements keep their variation.
 """
 
 import argparse

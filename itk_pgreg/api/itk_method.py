@@ -11,8 +11,7 @@ from itk_pgreg.core.workers import Progress
 
 EVENTS = ("StartEvent", "IterationEvent", "ProgressEvent", "AbortEvent", "EndEvent", "AnyEvent")
 STAGES = (
-    "read", "pose", "start", "first fit", "relearn", "final fit", "fine fit", "escape", "fine fit", "model", "transforms", "fit",
-    "write",
+    "read", "pose", "start", "first fit", "relearn", "final fit", "fine fit", "model", "transforms", "fit", "write",
 )  # fmt: skip
 """In the order that they run. Each counts as an equal share of the progress."""
 

@@ -135,7 +135,7 @@ def survey(group: Group, level: Level, workers: Workers) -> Survey:
     parts_of_mean = group.shares / group.shares.sum()
     agreements = np.array(workers.map(template.agreement, views, parts_of_mean))
     shares = shares_of(agreements)
-    modes = shape_modes(warps, shares, template.structure, min(MODES, int(shares.sum()) // 4) * level.broad)
+    modes = shape_modes(warps, shares, template.structure, min(MODES, int(shares.sum()) // 4) * level.guided)
     return Survey(replace(group, warps=warps, shares=shares), Target(template, modes), views, agreements, parts_of_mean)
 
 

@@ -21,6 +21,7 @@ class Level:
     iterations : steps for each image in a round.
     caution : scales what the re-search charges for a long or uneven move.
     ring : if above 0, each step keeps only the cascade's frequency rings up to this one.
+    guided : whether the set's shape modes are nearly free. On a fine grid they cost time and gain nothing.
     """
 
     step: int
@@ -31,15 +32,11 @@ class Level:
     iterations: int = 1
     caution: float = 1.0
     ring: int = 0
+    guided: bool = True
 
     @property
     def spacing(self) -> float:
         return float(self.step * self.cell)
-
-    @property
-    def broad(self) -> bool:
-        """Whether the set's shape modes guide it. At a finer level only small moves are left, which none describes."""
-        return self.step > 1 and self.cell > 2
 
     def shape(self, frame: Sequence[int]) -> tuple[int, ...]:
         return reduced_shape(frame, self.step)
@@ -78,7 +75,11 @@ SCHEDULES = {
         first=(Level(2, 4, 4, 0.3, 1), Level(2, 4, 0, 0.1, 1, 2)),
         final=(Level(2, 4, 4, 0.15, 1),),
         bold=Level(4, 4, 6, 0.05, 1, caution=0.15),
-        fine=(Level(1, 8, 4, 0.05, 1), Level(2, 2, 0, 0.2, 1, 2), Level(1, 4, 0, 0.15, 1, 2)),
+        fine=(
+            Level(1, 8, 4, 0.05, 1, guided=False),
+            Level(2, 2, 0, 0.2, 1, 2, guided=False),
+            Level(1, 4, 0, 0.15, 1, 2, guided=False),
+        ),
     ),
     3: Schedule(
         capture=(Level(4, 2, 2, 1.0, 2),),

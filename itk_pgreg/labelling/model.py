@@ -111,7 +111,7 @@ class Model:
         def fixed(level: Level) -> Target:
             source = self.coarse if level.step == self.coarse.template.level.step else self.fine
             level = replace(level, iterations=level.rounds * level.iterations)
-            return Target(replace(source.template, level=level), source.modes[: None if level.broad else 0])
+            return Target(replace(source.template, level=level), source.modes[: None if level.guided else 0])
 
         schedule = SCHEDULES[len(self.frame)]
         schedule = schedule.framed() if self.framing else schedule

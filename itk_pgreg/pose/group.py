@@ -15,7 +15,7 @@ from itk_pgreg.core.workers import Workers
 from itk_pgreg.pose.search import CELLS, Finder, Poses, alike, shading_of, turns, usual_turns, view_posed
 from itk_pgreg.pose.sketch import sketch
 
-SIDE = {2: 432, 3: 80}
+SIDE = {2: 432, 3: 73}
 """The object's side in the frame, unless the images hold far less."""
 ENLARGE = 1.7
 """Parts are sought at half size, so a small image is enlarged, or its detail would be lost to them."""
