@@ -4,6 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
+import numpy as np
 from perturb import perturb
 from score import score
 from speed import pgreg
@@ -11,16 +12,29 @@ from speed import pgreg
 import itk_pgreg
 from itk_pgreg.api.demo import write_phantoms
 
+DIGITS = np.repeat(range(6), [2, 5, 5, 5, 5, 4])
+"""The forearm or the digit that each of a phantom's joints belongs to."""
+
+
+def wrong_digits(atlas, truth):
+    """How many joints, carried from their median place in the atlas, land nearest to a joint of another digit."""
+    median = np.median([atlas.warp_points(points, name) for name, points in truth.items()], 0)
+    gaps = [np.linalg.norm(atlas.warp_points(median, None, n)[:, None] - p, axis=2) for n, p in truth.items()]
+    return int((DIGITS[np.argmin(gaps, 2)] != DIGITS).sum())
+
 
 def volumes(scratch):
-    """Twenty jointed volumes of 160 voxels a side, from parts and from the affine start."""
-    truth = write_phantoms(scratch / "volumes", 20, size=160, dimension=3, spread=2.0)
-    for start in ("parts", "affine"):
-        seconds, memory, _ = pgreg("register", scratch / "volumes/images", "-o", scratch / start, "--start", start)
-        errors = itk_pgreg.evaluate(scratch / start, truth).errors["point_after"].summary
-        print(
-            f"{start}: mean {errors['mean']:.2f} voxels, worst {errors['worst']:.2f}, {seconds:.0f} s, {memory:.0f} MB"
-        )
+    """Twenty jointed volumes of 160 voxels a side, ever more varied, from parts and from the affine start."""
+    for spread in (1.3, 1.8, 2.3):
+        truth = write_phantoms(scratch / "set", 20, size=160, dimension=3, spread=spread, overwrite=True)
+        for start in ("parts", "affine"):
+            result = scratch / f"{start}-{spread}"
+            seconds, memory, _ = pgreg("register", scratch / "set/images", "-o", result, "--start", start)
+            errors = itk_pgreg.evaluate(result, truth).errors["point_after"].summary
+            print(
+                f"spread {spread}, {start}: mean {errors['mean']:.2f} voxels, worst {errors['worst']:.2f},",
+                f"{wrong_digits(itk_pgreg.load(result), truth)} on a wrong digit, {seconds:.0f} s, {memory:.0f} MB",
+            )
 
 
 def growth(scratch, folder, counts):

@@ -84,7 +84,7 @@ SCHEDULES = {
     3: Schedule(
         capture=(Level(4, 2, 2, 1.0, 2),),
         sideways=(Level(4, 2, 2, 3.0, 4, caution=2.5),),
-        first=(Level(2, 2, 0, 0.3, 2, 2),),
+        first=(Level(4, 2, 2, 1.0, 2), Level(2, 2, 0, 0.3, 2, 2)),
         final=(Level(2, 2, 0, 0.3, 1, 2),),
         bold=Level(4, 2, 2, 0.1, 1, caution=0.3),
         fine=(Level(1, 4, 0, 0.3, 2, 2),),
