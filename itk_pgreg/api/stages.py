@@ -89,5 +89,5 @@ def _search_again(draft: Draft, seen: Survey, contest: Contest, workers: Workers
     attempts = workers.map(contest.attempt, posed.pictures, poses, own)
     enough = enough_agreement(*usual_agreement(np.array([attempt.agreement for attempt in attempts])))
     order = np.argsort([attempt.agreement for attempt in attempts]).tolist()  # the slowest first, so none ends alone
-    improved = dict(zip(order, workers.map(lambda k: contest.improved(attempts[k], enough, own[k]), order)))
+    improved = dict(zip(order, workers.map(lambda k: contest.improved(attempts[k], enough, float(own[k])), order)))
     return [improved[k] for k in range(len(order))]

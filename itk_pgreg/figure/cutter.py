@@ -41,11 +41,8 @@ class Cutter:
         def covers(image: np.ndarray) -> bool:
             return cover_share(vivid(lit_like(image, cutter.scene) - cutter.scene), cutter._mask(image)) > COVERS
 
-        return (
-            cutter
-            if np.mean(workers.map(covers, still[:TRIALS])) > 0.5 and cutter.finds_outlines(pictures, workers)
-            else cls()
-        )
+        covered = np.mean(workers.map(covers, still[:TRIALS])) > 0.5
+        return cutter if covered and cutter.finds_outlines(pictures, workers) else cls()
 
     def finds_outlines(self, pictures: Sequence[Picture], workers: Workers) -> bool:
         return bool(np.median(workers.map(self._crispness, pictures[:TRIALS])) > CRISP)
@@ -53,10 +50,9 @@ class Cutter:
     def __call__(self, picture: Picture) -> Picture:
         if not self.used:
             return picture
-        places = affine.grid_field(affine.scaling(0.5 ** _level(picture), len(picture.shape)), picture.shape)
-        mask = np.clip(
-            2.5 * sample(smooth(self._mask(picture.levels[_level(picture)])[None], 0.8), places) - 0.75, 0, 1
-        )
+        level = _level(picture)
+        places = affine.grid_field(affine.scaling(0.5**level, len(picture.shape)), picture.shape)
+        mask = np.clip(2.5 * sample(smooth(self._mask(picture.levels[level])[None], 0.8), places) - 0.75, 0, 1)
         inside = (picture.levels[0] * mask).mean(tuple(range(1, mask.ndim)), keepdims=True) / (mask.mean() + 1e-6)
         image = np.float32(DETAIL) * (picture.levels[0] - inside)
         image[0] += np.float32(1 - DETAIL)
