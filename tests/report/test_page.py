@@ -170,4 +170,4 @@ def test_volumes_have_three_slices(browse):
           all("#parts").length, byId("morph").toDataURL() !== mean];
         """
     found = browse(Content(atlas.model, atlas.means, atlas.rows, atlas.fit, atlas.info, atlas.warnings), steps)
-    assert found == [3, 1, 6, 0, True]
+    assert found == [3, 1, 6, 1, True]
