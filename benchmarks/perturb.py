@@ -79,9 +79,21 @@ def invert(case: Case, rng: np.random.Generator) -> Case:
 CHANGES = {change.__name__: change for change in (cover, mirror, rotate, frame, invert)}
 
 
+def write_annotations(folder: Path, landmarks: dict[str, np.ndarray], scales: dict[str, float]) -> None:
+    """The two tables that score.py reads."""
+    marks = [(name, i, f"{x:.2f}", f"{y:.2f}") for name, points in landmarks.items() for i, (x, y) in enumerate(points)]
+    tables = {
+        "landmarks.csv": [("image", "landmark", "x", "y"), *marks],
+        "scale.csv": [("image", "units_per_pixel"), *((name, f"{units:.5f}") for name, units in scales.items())],
+    }
+    for table, rows in tables.items():
+        with open(folder / table, "w", newline="") as file:
+            csv.writer(file, lineterminator="\n").writerows(rows)
+
+
 def perturb(source: Path, copy: Path, changes: list[str], seed: int = 0, count: int | None = None) -> None:
     rng, scale = np.random.default_rng(seed), read_units_per_pixel(source)
-    landmarks, scales = [("image", "landmark", "x", "y")], [("image", "units_per_pixel")]
+    landmarks, scales = {}, {}
     (copy / "images").mkdir(parents=True)
     originals = list(read_landmarks(source).items())
     for k in range(count or len(originals)):
@@ -92,11 +104,8 @@ def perturb(source: Path, copy: Path, changes: list[str], seed: int = 0, count: 
             if change in changes:
                 case = CHANGES[change](case, rng)
         case.image.save(copy / "images" / name, quality=95)
-        landmarks += [(name, i, f"{x:.2f}", f"{y:.2f}") for i, (x, y) in enumerate(case.points)]
-        scales.append((name, f"{case.units_per_pixel:.5f}"))
-    for table, rows in (("landmarks.csv", landmarks), ("scale.csv", scales)):
-        with open(copy / table, "w", newline="") as file:
-            csv.writer(file, lineterminator="\n").writerows(rows)
+        landmarks[name], scales[name] = case.points, case.units_per_pixel
+    write_annotations(copy, landmarks, scales)
 
 
 if __name__ == "__main__":

@@ -6,10 +6,10 @@ specimens  fish of widely differing proportions, colours and patterns, each with
 """
 
 import argparse
-import csv
 from pathlib import Path
 
 import numpy as np
+from perturb import write_annotations
 from PIL import Image, ImageDraw
 from scipy import ndimage
 from scipy.interpolate import PchipInterpolator
@@ -141,14 +141,7 @@ def write_set(folder, images, truth):
     (folder / "images").mkdir(parents=True)
     for name, image in images.items():
         Image.fromarray(image).save(folder / "images" / name, quality=92)
-    marks = [(name, k, f"{x:.2f}", f"{y:.2f}") for name, points in truth.items() for k, (x, y) in enumerate(points)]
-    tables = {
-        "landmarks.csv": [("image", "landmark", "x", "y"), *marks],
-        "scale.csv": [("image", "units_per_pixel"), *((name, 1) for name in truth)],
-    }
-    for name, rows in tables.items():
-        with open(folder / name, "w", newline="") as file:
-            csv.writer(file, lineterminator="\n").writerows(rows)
+    write_annotations(folder, truth, dict.fromkeys(truth, 1.0))
 
 
 if __name__ == "__main__":
