@@ -10,7 +10,7 @@ from itk_pgreg.core.picture import Picture
 from itk_pgreg.core.settings import Settings
 from itk_pgreg.core.workers import Workers
 from itk_pgreg.figure.cutter import Cutter
-from itk_pgreg.groupwise.driver import Group, Survey, refine, survey, usual_agreement
+from itk_pgreg.groupwise.driver import Group, Survey, refine, survey
 from itk_pgreg.groupwise.levels import SCHEDULES, Level
 from itk_pgreg.labelling.rivals import Contest
 from itk_pgreg.labelling.summary import chance_of, contest_of, object_nodes
@@ -57,6 +57,17 @@ class Guidance:
 
 
 @dataclass(frozen=True)
+class Relearnt:
+    """The survey of a first atlas, and the means of starting any image that were learnt from it."""
+
+    seen: Survey
+    contest: Contest
+
+    def clarity(self, workers: Workers) -> float:
+        return clarity_of(self.seen.typical, chance_of(self.contest, self.seen, workers))
+
+
+@dataclass(frozen=True)
 class Draft:
     """A first atlas.
 
@@ -64,7 +75,7 @@ class Draft:
     ----------
     posed : all the images, as the `cutter` leaves them.
     first : the numbers of those in the `group`, whose warps began as the `start`.
-    seen, contest : the group's survey and what is relearnt from it, if the settings ask for that.
+    relearnt : from the group, if the settings ask for that.
     """
 
     cutter: Cutter
@@ -72,8 +83,7 @@ class Draft:
     first: np.ndarray
     start: Start
     group: Group
-    seen: Survey | None = None
-    contest: Contest | None = None
+    relearnt: Relearnt | None = None
 
     def in_frame(self, points: np.ndarray) -> np.ndarray:
         """Points of the start's frame, in the group's."""
@@ -110,13 +120,15 @@ def best_draft(pictures: Sequence[Picture], job: Job) -> Draft:
     with workers.stage("pose"):
         cutter = Cutter.for_fixed_scene(pictures, workers) if job.guidance.mask is None else Cutter()
     draft = _draft(pictures, cutter, job)
-    if not (draft.seen and draft.contest) or usual_agreement(draft.seen.agreements)[0] >= CLEAR:
+    if not draft.relearnt or draft.relearnt.seen.typical >= CLEAR:
         return draft
     with workers.stage("first fit"):
-        clarity = _clarity(draft, workers)
+        clarity = draft.relearnt.clarity(workers)
         outlined = not cutter.used and job.guidance.mask is None and Cutter(True).finds_outlines(pictures, workers)
-    if outlined and _clarity(rival := _draft(pictures, Cutter(True), job), workers) > clarity + OUTLINE_LEAD:
-        return rival
+    if outlined:
+        rival = _draft(pictures, Cutter(True), job)
+        if rival.relearnt and rival.relearnt.clarity(workers) > clarity + OUTLINE_LEAD:
+            return rival
     if clarity < WEAK_SET and job.guidance.marks is None:
         framing = Framing.learn(draft.group.pictures, draft.group.warps, draft.group.frame)
         return _framed(draft, framing, job) if framing else draft
@@ -139,14 +151,9 @@ def _framed(draft: Draft, framing: Framing, job: Job) -> Draft:
 
 
 def _relearnt(draft: Draft, seen: Survey, job: Job, framing: Framing) -> Draft:
-    draft = replace(draft, group=seen.group, seen=seen)
+    draft = replace(draft, group=seen.group)
     contest = contest_of(seen, draft.in_frame(draft.start.sites), job.settings.mirror, job.rng, job.workers)
-    return replace(draft, contest=replace(contest, framing=framing))
-
-
-def _clarity(draft: Draft, workers: Workers) -> float:
-    assert draft.seen and draft.contest
-    return clarity_of(usual_agreement(draft.seen.agreements)[0], chance_of(draft.contest, draft.seen, workers))
+    return replace(draft, relearnt=Relearnt(seen, replace(contest, framing=framing)))
 
 
 def _draft(pictures: Sequence[Picture], cutter: Cutter, job: Job) -> Draft:
@@ -172,7 +179,7 @@ def _draft(pictures: Sequence[Picture], cutter: Cutter, job: Job) -> Draft:
         return draft
     with workers.stage("first fit", 6 * len(first)):
         seen = survey(draft.group, schedule.first[-1], workers)
-        if usual_agreement(seen.agreements)[0] >= SHOWN and guidance.mask is None:
+        if seen.typical >= SHOWN and guidance.mask is None:
             seen = _around_object(seen, workers)
         return _relearnt(draft, seen, job, Framing())
 

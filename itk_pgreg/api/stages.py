@@ -10,7 +10,7 @@ from itk_pgreg.core.picture import Picture
 from itk_pgreg.core.settings import Settings
 from itk_pgreg.core.workers import Workers
 from itk_pgreg.groupwise.driver import Group, Survey, escape_all, shares_of, usual_agreement
-from itk_pgreg.groupwise.levels import SCHEDULES, cascaded
+from itk_pgreg.groupwise.levels import cascaded, schedule_for
 from itk_pgreg.labelling.model import Fit, Model, Sparse, enough_agreement, sparse_of
 from itk_pgreg.labelling.rivals import Attempt, Contest
 from itk_pgreg.labelling.summary import Approach, Means, summarise
@@ -38,12 +38,11 @@ def learn(
     job = Job(settings, guidance, len(pictures), np.random.default_rng(settings.seed), workers, after_round)
     draft = best_draft(pictures, job)
     group, starts = _whole_set(draft, job)
-    before, schedule = group.warps, SCHEDULES[len(group.frame)]
-    framing = draft.contest.framing if draft.contest else Framing()
-    schedule = schedule.framed() if framing else schedule
+    framing = draft.relearnt.contest.framing if draft.relearnt else Framing()
+    before, schedule = group.warps, schedule_for(group.frame, bool(framing))
     schedule = cascaded(schedule, group.frame) if settings.regulariser == "cascade" else schedule
     group = job.dense("final fit", group, schedule.final)
-    if not framing:
+    if schedule.escapes:
         with workers.stage("final fit", 5 * job.count):
             group = escape_all(group, schedule.bold, schedule.first[-1], workers)
     group = job.dense("fine fit", group, schedule.fine)
@@ -59,15 +58,18 @@ def learn(
 def _whole_set(draft: Draft, job: Job) -> tuple[Group, list[Sparse]]:
     """Every image's start. A marked image keeps the one that its marks gave."""
     start, group, anchors = draft.start, draft.group, draft.in_frame(draft.start.anchors)
-    splines = (Spline(anchors, warp(start.anchors)) for warp in start.warps)
-    starts = [Sparse(*row) for row in zip(splines, start.points, start.confidence)]
-    if not (draft.seen and draft.contest):
-        return group, starts
+
+    def first_start(i: int) -> Sparse:
+        return Sparse(Spline(anchors, start.warps[i](start.anchors)), start.points[i], start.confidence[i])
+
+    if not draft.relearnt:
+        return group, list(map(first_start, range(job.count)))
+    seen, contest = draft.relearnt.seen, draft.relearnt.contest
     with job.workers.stage("relearn", 2 * job.count):
-        attempts = _search_again(draft, draft.seen, draft.contest, job.workers)
-    rows = [(a.picture, a.warp, sparse_of(a, draft.contest.locator.anchors, len(start.sites))) for a in attempts]
+        attempts = _search_again(draft, seen, contest, job.workers)
+    rows = [(a.picture, a.warp, sparse_of(a, contest.locator.anchors, len(start.sites))) for a in attempts]
     for i in np.flatnonzero(job.guidance.marked(job.count)[draft.first]).tolist():
-        rows[draft.first[i]] = group.pictures[i], group.warps[i], starts[i]
+        rows[draft.first[i]] = group.pictures[i], group.warps[i], first_start(i)
     pictures, warps, starts = map(list, zip(*rows))
     shares = shares_of(np.array([attempt.agreement for attempt in attempts]))
     group = Group(pictures, warps, group.frame, shares, group.region and (group.region[0], int(draft.posed.typical[0])))

@@ -117,6 +117,11 @@ class Survey:
     agreements: np.ndarray
     parts_of_mean: np.ndarray
 
+    @property
+    def typical(self) -> float:
+        """The agreement of a usual image."""
+        return usual_agreement(self.agreements)[0]
+
 
 def survey(group: Group, level: Level, workers: Workers) -> Survey:
     """Build the mean at one level, and weigh the images anew against it."""

@@ -54,6 +54,7 @@ class Schedule:
     final : from a good start to the right structures.
     bold : a far-reaching search after that, whose moves are kept only where they help.
     fine : the rest of the way.
+    escapes : whether to try the `bold` level.
     """
 
     capture: tuple[Level, ...]
@@ -62,10 +63,7 @@ class Schedule:
     final: tuple[Level, ...]
     bold: Level
     fine: tuple[Level, ...]
-
-    def framed(self) -> "Schedule":
-        """For a set that starts from its framing, whose fine detail does not correspond."""
-        return replace(self, fine=self.fine[-1:])
+    escapes: bool = True
 
 
 SCHEDULES = {
@@ -91,6 +89,12 @@ SCHEDULES = {
     ),
 }
 """By the number of dimensions: a volume's frame has far fewer pixels to a side."""
+
+
+def schedule_for(frame: Sequence[int], framed: bool) -> Schedule:
+    """A set that starts from its framing has no fine detail that corresponds, and must keep its place."""
+    schedule = SCHEDULES[len(frame)]
+    return replace(schedule, fine=schedule.fine[-1:], escapes=False) if framed else schedule
 
 
 def cascaded(schedule: Schedule, frame: Sequence[int]) -> Schedule:

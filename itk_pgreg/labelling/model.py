@@ -11,7 +11,7 @@ from itk_pgreg.core.picture import Picture
 from itk_pgreg.core.sampling import sample
 from itk_pgreg.figure.cutter import Cutter
 from itk_pgreg.groupwise.driver import Target, escape
-from itk_pgreg.groupwise.levels import SCHEDULES, Level
+from itk_pgreg.groupwise.levels import Level, Schedule, schedule_for
 from itk_pgreg.groupwise.template import View
 from itk_pgreg.labelling.rivals import Attempt, Contest
 from itk_pgreg.labelling.verdict import DOUBTFUL, SECOND_OBJECT, Standard, local_correlation
@@ -105,6 +105,10 @@ class Model:
         return Contest(self.pose, self.locator, self.coarse, self.framing, self.standard.typical - self.standard.spread)
 
     @cached_property
+    def _schedule(self) -> Schedule:
+        return schedule_for(self.frame, bool(self.framing))
+
+    @cached_property
     def _targets(self) -> list[list[Target]]:
         """The final and the fine levels of the groupwise stage, with their means fixed."""
 
@@ -113,9 +117,7 @@ class Model:
             level = replace(level, iterations=level.rounds * level.iterations)
             return Target(replace(source.template, level=level), source.modes[: None if level.guided else 0])
 
-        schedule = SCHEDULES[len(self.frame)]
-        schedule = schedule.framed() if self.framing else schedule
-        return [list(map(fixed, levels)) for levels in (schedule.final, schedule.fine)]
+        return [list(map(fixed, levels)) for levels in (self._schedule.final, self._schedule.fine)]
 
     def fit(self, picture: Picture, method: str = "mesh") -> Fit:
         """Find, fit and judge a new image."""
@@ -128,7 +130,7 @@ class Model:
         final, fine = self._targets
         for target in final:
             warp = target.fit(picture, warp)
-        if self.standard.share(best.agreement) > DOUBTFUL and not self.framing:
+        if self.standard.share(best.agreement) > DOUBTFUL and self._schedule.escapes:
             warp = escape(self.bold, self.coarse, picture, warp)
         for target in fine:
             warp = target.fit(picture, warp)
