@@ -26,7 +26,7 @@ from itk_pgreg.transforms.warp import Warp
 FIRST_SET = 40
 """When parts are relearnt, the first atlas needs only this many images."""
 CLEAR = 0.85
-"""Images that typically agree this well with their first atlas need no other."""
+"""Images that typically agree this well with their first atlas need no test of its clarity."""
 OUTLINE_LEAD = 0.1
 """Outlines are plainer than anatomy, so their atlas must be this much clearer."""
 SHOWN = 0.7
@@ -114,7 +114,8 @@ class Job:
 def best_draft(pictures: Sequence[Picture], job: Job) -> Draft:
     """Before a fixed scene, cut the object out: the scene would agree better than any object does.
 
-    Otherwise outlines are tried only if the images as they are agree poorly, and the films' framing only after that.
+    Otherwise outlines are tried only if the images as they are show no common structure, and the films' framing only
+    after that. Outlines agree better than anatomy does, even where they correspond far worse.
     """
     workers = job.workers
     with workers.stage("pose"):
@@ -124,12 +125,13 @@ def best_draft(pictures: Sequence[Picture], job: Job) -> Draft:
         return draft
     with workers.stage("first fit"):
         clarity = draft.relearnt.clarity(workers)
-        outlined = not cutter.used and job.guidance.mask is None and Cutter(True).finds_outlines(pictures, workers)
-    if outlined:
+    if clarity >= WEAK_SET:
+        return draft
+    if not cutter.used and job.guidance.mask is None and Cutter(True).finds_outlines(pictures, workers):
         rival = _draft(pictures, Cutter(True), job)
         if rival.relearnt and rival.relearnt.clarity(workers) > clarity + OUTLINE_LEAD:
             return rival
-    if clarity < WEAK_SET and job.guidance.marks is None:
+    if job.guidance.marks is None:
         framing = Framing.learn(draft.group.pictures, draft.group.warps, draft.group.frame)
         return _framed(draft, framing, job) if framing else draft
     return draft
