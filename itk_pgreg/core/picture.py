@@ -160,18 +160,20 @@ def _square_up(image: np.ndarray, to_stored: np.ndarray, axes: np.ndarray) -> tu
 
 
 def _normalise(image: np.ndarray) -> np.ndarray:
-    """Grey from 0 to 1, and two colour differences on the same scale if the image has any colour."""
+    """Grey from 0, and two colour differences if the image has any colour. The widest of them spans 1."""
     if len(image) == 3:
         red, green, blue = image
         grey = (red + green + blue) / 3
         colour = np.stack([(red - green) / 2, (red + green) / 4 - blue / 2])
         coloured = colour.reshape(2, -1)[:, ::7].std(1).max() > 0.05 * grey.ravel()[::7].std()
         image = np.concatenate([grey[None], colour]) if coloured else grey[None]
-    low, high = np.percentile(image[0].ravel()[:: 1 + image[0].size // 20_000], [0.5, 99.5])
-    if high <= low:
-        low, high = image[0].min(), image[0].max()
-    if not high > low:
+    lows, highs = np.percentile(image.reshape(len(image), -1)[:, :: 1 + image[0].size // 20_000], [0.5, 99.5], 1)
+    if not (highs > lows).any():
+        lows, highs = np.array([[channel.min(), channel.max()] for channel in image]).T
+    if not (span := (highs - lows).max()) > 0:
         raise InputError("blank: every pixel has the same value")
-    image[0] -= np.float32(low)
-    image *= np.float32(1 / (high - low))
-    return np.clip(image, -1, 2, out=image)
+    image[0] -= np.float32(lows[0])
+    image *= np.float32(1 / span)
+    for channel, low in zip(image, [0.0, *(lows[1:] / span).tolist()]):
+        np.clip(channel, low - 1, low + 2, out=channel)
+    return image
