@@ -78,7 +78,7 @@ class Atlas(Result):
         from itk_pgreg.report.page import Content, write_report  # Jinja takes a while to import
 
         staging, model = output.staging, to_bytes(Shareable(self.model, self.means))
-        self._store, self.info["model"] = FolderStore(staging), hashlib.sha256(model).hexdigest()
+        self.info["model"] = hashlib.sha256(model).hexdigest()
         with workers.stage("write", len(self.rows)):
             (staging / "fits").mkdir(exist_ok=True)
             write_bytes(staging / "model.npz", model)

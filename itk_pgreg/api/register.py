@@ -145,18 +145,22 @@ def read_sample(
         drawn = hashlib.sha256(f"{settings.seed} {source.name}".encode()).digest()
         return source.name != hints.reference, source.name not in hints.marked, drawn
 
+    def read(source: Source) -> tuple[Opened, str] | Row:
+        opened = batch.open_source(source, scales.get(source.name))
+        return opened if isinstance(opened, Row) else (Opened(source, *opened), opened[0].digest())
+
     order, unusable, size = sorted(sources, key=lot), [], 0
     distinct: dict[str, Opened] = {}
     copies: list[Opened] = []
     with workers.stage("read", min(len(order), settings.sample)):
-        for source, opened in zip(order, workers.stream(lambda s: batch.open_source(s, scales.get(s.name)), order)):
+        for source, opened in zip(order, workers.stream(read, order)):
             if isinstance(opened, Row):
                 if source.name == hints.reference:
                     raise InputError(f"{source.name} cannot be the reference: {opened.reason}")
                 unusable.append(opened)
                 continue
-            item = Opened(source, *opened)
-            if distinct.setdefault(item.picture.digest(), item) is not item:
+            item, digest = opened
+            if distinct.setdefault(digest, item) is not item:
                 copies = [item]
                 continue
             size += sum(level.nbytes for level in item.picture.levels)

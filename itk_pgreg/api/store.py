@@ -1,5 +1,7 @@
 """Where a result keeps each image's fit, and the files that go with it."""
 
+import os
+import sys
 import tempfile
 import threading
 from collections.abc import Iterator, Sequence
@@ -29,6 +31,8 @@ NAMES = (
 ROWS, MARKS = "fits/index.json", "fits/marks.json"
 _WRITING = threading.Lock()  # ITK's HDF5 is not built for threads, and no other fit may take the room found for it
 _SPARE_BYTES = 2**18
+KEPT = 200
+"""This many new fits also stay in memory, as the tables and the report read each of them again."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +62,7 @@ class FolderStore:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self._kept: dict[str, Fitted] = {}
 
     def _path(self, id: str) -> Path:
         return self.folder / "fits" / f"{id}.npz"
@@ -66,7 +71,7 @@ class FolderStore:
         return self._path(id).exists()
 
     def get(self, id: str) -> Fitted:
-        return read_record(self._path(id), Fitted)
+        return self._kept.get(id) or read_record(self._path(id), Fitted)
 
     def put(self, id: str, fitted: Fitted, pixel_size: float) -> None:
         """The fit is written last, so that one which exists has both its transforms."""
@@ -81,6 +86,8 @@ class FolderStore:
         record = to_bytes(fitted)
         with _WRITING:
             write_bytes(self._path(id), record)
+            if len(self._kept) < KEPT:
+                self._kept[id] = fitted
 
 
 Store = MemoryStore | FolderStore
@@ -117,9 +124,12 @@ def _written_by_itk(path: Path, size: int) -> Iterator[str]:
 
 
 def _try_room(folder: Path, size: int) -> None:
-    """By writing, since the free space that the system reports ignores quotas."""
+    """By taking it, since the free space that the system reports ignores quotas."""
     with tempfile.TemporaryFile(dir=folder, prefix=".") as file:
-        file.write(bytes(size))
+        if sys.platform == "linux":
+            os.posix_fallocate(file.fileno(), 0, size)
+        else:
+            file.write(bytes(size))
 
 
 def atlas_geometry(model: Model) -> Geometry:

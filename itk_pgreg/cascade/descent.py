@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from itk_pgreg.core.filters import along_axes, gradient
+from itk_pgreg.core.filters import gradient
 from itk_pgreg.core.jit import kernel
 from itk_pgreg.core.picture import Picture
-from itk_pgreg.transforms.inversion import smallest_jacobians
-from itk_pgreg.transforms.warp import Warp, tent_weights
+from itk_pgreg.core.tents import pool, spread
+from itk_pgreg.transforms.folds import smallest_jacobians
+from itk_pgreg.transforms.warp import Warp
 
 DAMPING = 0.05
 """The weight of the prior on a step at unit gain, relative to the image's mean squared slope."""
@@ -81,8 +82,7 @@ def descend(pair: Pair, warp: Warp, stage: Stage) -> Iterator[tuple[Warp, View]]
     the linearised objective, in which the gain weakens the prior; that takes far fewer of them.
     """
     target, pixel = pair.target.levels[stage.level], 2**stage.level
-    spread = [tent_weights(n, pixel / warp.spacing, nodes) for n, nodes in zip(target.shape[1:], warp.grid)]
-    gather = [weights.T for weights in spread]
+    ratio = pixel / warp.spacing
     view, slow = pair.view(warp, stage.level), 0
     least = min(LEAST_JACOBIAN, 0.9 * smallest_jacobians(warp.displacement, warp.spacing).min())
     direction = momentum = last_force = np.zeros_like(warp.displacement)
@@ -90,7 +90,7 @@ def descend(pair: Pair, warp: Warp, stage: Stage) -> Iterator[tuple[Warp, View]]
     for _ in range(stage.iterations):
         slopes = gradient(view.values)
         weighted = slopes * view.weights
-        force = along_axes(gather, np.einsum("dc...,c...->d...", weighted, target - view.values))
+        force = pool(np.einsum("dc...,c...->d...", weighted, target - view.values), warp.grid, ratio)
         flow = stage.flow(force)
         power = float(np.vdot(force, flow))
         if not power > 1e-20:
@@ -100,7 +100,7 @@ def descend(pair: Pair, warp: Warp, stage: Stage) -> Iterator[tuple[Warp, View]]
             carried = 0.0
         direction, momentum = flow + carried * direction, force + carried * momentum
         last_force, last_power = force, power
-        change = np.einsum("dc...,d...->c...", slopes, along_axes(spread, direction))
+        change = np.einsum("dc...,d...->c...", slopes, spread(direction, target.shape[1:], ratio))
         prior = DAMPING / stage.gain * np.vdot(weighted, slopes) * np.vdot(momentum, direction) / force[0].size
         length = np.vdot(force, direction) / (np.vdot(change * view.weights, change) + prior)
         length = min(length, LONGEST_STEP / np.abs(direction).max())

@@ -1,12 +1,24 @@
 """``pgreg`` as a process of its own."""
 
+import ctypes
 import faulthandler
+import gc
 import io
 import os
+import platform
 import sys
 from typing import cast
 
 from itk_pgreg.cli.main import main
+
+_TRIM_THRESHOLD, _TOP_PAD, _MMAP_THRESHOLD = -1, -2, -3
+
+
+def _keep_freed_memory() -> None:
+    """glibc would return each image's arrays to the system, and fault the pages in again for the next image."""
+    if sys.platform == "linux" and platform.libc_ver()[0] == "glibc":
+        for option, size in (_TRIM_THRESHOLD, 2**28), (_TOP_PAD, 2**26), (_MMAP_THRESHOLD, 2**25):
+            ctypes.CDLL(None).mallopt(option, size)
 
 
 def run() -> int:
@@ -20,4 +32,8 @@ def run() -> int:
     faulthandler.enable()  # or a crash in a library would leave no word
     with open(os.devnull, "wb") as nowhere:
         os.dup2(nowhere.fileno(), 2)
-    return main()
+    _keep_freed_memory()
+    gc.set_threshold(50_000)  # nearly all objects come from imports and stay, so looking for cycles only takes time
+    status = main()
+    gc.freeze()  # nor need they be looked through at exit
+    return status

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from itk_pgreg.core.filters import gradient, smooth
+from itk_pgreg.core.filters import as_volumes, gaussian, gradient, smooth_into
 from itk_pgreg.core.jit import kernel
+from itk_pgreg.core.lanes import LANES, filled, load, store
 
 # In pixels of the view. Wider bands let an object's outline outweigh its inner structure.
 INNER, OUTER, ENERGY = 0.5, 1.25, 1.8
@@ -15,34 +16,50 @@ FLOOR = 0.3
 
 @kernel
 def _energy(channels: np.ndarray, energy: np.ndarray) -> None:
-    energy[:] = 0
-    for channel in range(len(channels)):
-        for i in range(len(energy)):
-            energy[i] += channels[channel, i] * channels[channel, i]
+    count = energy.size
+    for i in range(0, count, LANES):
+        power = filled(0)
+        for at in range(i, channels.size, count):
+            value = load(channels, at, count - i)
+            power += value * value
+        store(energy, i, count - i, power)
 
 
 @kernel
-def _divide(channels: np.ndarray, energy: np.ndarray, floor: float, inside: np.ndarray) -> None:
-    for i in range(len(energy)):
-        energy[i] = inside[i] / np.sqrt(energy[i] + floor)
-    for channel in range(len(channels)):
-        for i in range(len(energy)):
-            channels[channel, i] *= energy[i]
+def _normalise(channels: np.ndarray, inside: np.ndarray, weights: np.ndarray, floor: float) -> None:
+    raw, smoothed = np.empty_like(channels[:1]), np.empty_like(channels[:1])
+    _energy(channels, raw)
+    smooth_into(raw, weights, np.intp(1), smoothed)
+    energy, count, amplitude, area = smoothed.reshape(-1), smoothed.size, 0.0, 0.0
+    for i in range(0, count, 1 + 2 * (count // 8000)):
+        amplitude, area = amplitude + np.sqrt(energy[i]) * inside[i], area + inside[i]
+    least = np.float32((floor * amplitude / max(area, 1.0)) ** 2 + 1e-12)
+    for i in range(count):
+        energy[i] = inside[i] / np.sqrt(energy[i] + least)
+    for first in range(0, channels.size, count):
+        for i in range(0, count, LANES):
+            store(channels, first + i, count - i, load(channels, first + i, count - i) * load(energy, i, count - i))
+
+
+@kernel
+def _subtract_blur(values: np.ndarray, inner: np.ndarray, outer: np.ndarray, band: np.ndarray) -> None:
+    blurred, count = np.empty_like(band), band.size
+    smooth_into(values, inner, np.intp(1), band)
+    smooth_into(band, outer, np.intp(1), blurred)
+    for i in range(0, count, LANES):
+        store(band, i, count - i, load(band, i, count - i) - load(blurred, i, count - i))
 
 
 def energy_of(channels: np.ndarray) -> np.ndarray:
     """The sum of squares over channels, as a one-channel image."""
     energy = np.empty((1, *channels.shape[1:]), np.float32)
-    _energy(channels.reshape(len(channels), -1), energy.ravel())
+    _energy(as_volumes(channels), as_volumes(energy))
     return energy
 
 
 def normalise(channels: np.ndarray, inside: np.ndarray, sigma: float, floor: float) -> np.ndarray:
     """Divide in place by the local energy. Structure under `floor` times the typical amplitude fades out."""
-    energy = smooth(energy_of(channels), sigma).ravel()
-    some = slice(None, None, 1 + 2 * (energy.size // 8000))
-    typical = np.sqrt(energy[some]) @ inside.ravel()[some] / max(inside.ravel()[some].sum(), 1)
-    _divide(channels.reshape(len(channels), -1), energy, np.float32((floor * typical) ** 2 + 1e-12), inside.ravel())
+    _normalise(as_volumes(channels), inside.ravel(), gaussian(sigma), floor)
     return channels
 
 
@@ -59,5 +76,6 @@ def describe_for_patches(values: np.ndarray, inside: np.ndarray) -> np.ndarray:
 
 
 def _band(values: np.ndarray, inner: float, outer: float) -> np.ndarray:
-    fine = smooth(values, inner)
-    return fine - smooth(fine, outer)
+    band = np.empty(values.shape, np.float32)
+    _subtract_blur(as_volumes(values), gaussian(inner), gaussian(outer), as_volumes(band))
+    return band

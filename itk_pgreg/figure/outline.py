@@ -6,6 +6,7 @@ import numpy as np
 
 from itk_pgreg.core import affine
 from itk_pgreg.core.filters import smooth
+from itk_pgreg.figure.regions import main_regions
 
 RIM = 0.04
 """The share of an image's side, at each edge, that is taken to be mostly ground."""
@@ -21,17 +22,6 @@ def rim_of(shape: tuple[int, ...]) -> np.ndarray:
     width, rim = max(1, round(RIM * affine.side_of(shape))), np.ones(shape, bool)
     rim[(slice(width, -width),) * len(shape)] = False
     return rim
-
-
-def main_regions(mask: np.ndarray) -> np.ndarray:
-    """The largest connected region and any that are a quarter of its size, with their holes filled."""
-    from scipy import ndimage  # slow to import, and labelling seldom needs it
-
-    labels, count = ndimage.label(mask)
-    if not count:
-        return mask
-    sizes = np.bincount(labels.ravel())
-    return ndimage.binary_fill_holes(np.r_[False, sizes[1:] >= 0.25 * sizes[1:].max()][labels])
 
 
 def vivid(image: np.ndarray) -> np.ndarray:

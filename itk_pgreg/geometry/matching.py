@@ -1,57 +1,17 @@
 """The exact minimum of equation 3.1, by dynamic programming in ``O(m K**3)``."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
 from itk_pgreg.core.jit import kernel
+from itk_pgreg.core.lanes import filled, least, load, store
 from itk_pgreg.core.records import CANDIDATES, MISSING, Candidates
 from itk_pgreg.geometry.graph import Graphs
 
 PAIRS = CANDIDATES * CANDIDATES
 LOOSE_ARC = 4.0
 """The cost of an arc to a missing part: about that of an arc two deviations off."""
-
-
-def _row_operation(combine: Callable) -> Callable:
-    """A kernel's ``target[row] = combine(target[row], number, source[other])``, on whole rows of a table.
-
-    LLVM unrolls a loop as short as `CANDIDATES` instead of vectorising it, so the vectors are spelt out.
-    """
-
-    def signature(_: Any, target: Any, row: Any, number: Any, source: Any, other: Any) -> tuple:
-        def build(context: Any, builder: ir.IRBuilder, _: Any, values: tuple) -> None:
-            vector = ir.VectorType(ir.FloatType(), CANDIDATES)
-            starts = (
-                context.make_array(kind)(context, builder, values[k]).data for kind, k in ((target, 0), (source, 3))
-            )
-            into, of = (
-                builder.gep(builder.bitcast(p, vector.as_pointer()), [values[k]]) for p, k in zip(starts, (1, 4))
-            )
-            first = builder.insert_element(vector(None), values[2], ir.IntType(32)(0))
-            spread = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), CANDIDATES)(None))
-            result = combine(builder, builder.load(into, align=4), spread, builder.load(of, align=4))
-            builder.store(result, into, align=4)
-
-        return types.void(target, types.intp, types.float32, source, types.intp), build
-
-    return intrinsic(signature)
-
-
-@_row_operation
-def _min_plus(builder: ir.IRBuilder, target: ir.Value, number: ir.Value, source: ir.Value) -> ir.Value:
-    total = builder.fadd(number, source)
-    return builder.select(builder.fcmp_ordered("<", total, target), total, target)
-
-
-@_row_operation
-def _add_squared_gap(builder: ir.IRBuilder, target: ir.Value, number: ir.Value, source: ir.Value) -> ir.Value:
-    gap = builder.fsub(number, source)
-    return builder.fadd(target, builder.fmul(gap, gap))
 
 
 @kernel
@@ -70,21 +30,20 @@ def _arc_table(
                 b += whitener[row, axis] * earlier[k, axis]
             scratch[k], scratch[CANDIDATES + k] = np.sqrt(alpha) * a, np.sqrt(alpha) * b
         for i in range(CANDIDATES):
-            _add_squared_gap(table, i, scratch[i], scratch, 1)
+            gap, at = scratch[i] - load(scratch, CANDIDATES, CANDIDATES), i * CANDIDATES
+            store(table, at, CANDIDATES, load(table, at, CANDIDATES) + gap * gap)
     for k in range(CANDIDATES):
         table[MISSING * CANDIDATES + k] = table[k * CANDIDATES + MISSING] = alpha * np.float32(LOOSE_ARC)
 
 
 @kernel
-def _eliminate(costs: np.ndarray, first: np.ndarray, second: np.ndarray, best: np.ndarray, base: np.ndarray) -> None:
-    """Add to the parents' table the least that their child costs: a min-plus product."""
-    for n in range(PAIRS):
-        best[n] = np.inf
-    for k in range(CANDIDATES):
-        for i in range(CANDIDATES):
-            _min_plus(best, i, costs[k] + first[k * CANDIDATES + i], second, k)
-    for n in range(PAIRS):
-        base[n] += best[n]
+def _eliminate(costs: np.ndarray, first: np.ndarray, second: np.ndarray, base: np.ndarray) -> None:
+    """Add to the parents' table the least that their child costs: a min-plus product. A row is one `Lanes`."""
+    for i in range(CANDIDATES):
+        best = filled(np.inf)
+        for k in range(CANDIDATES):
+            best = least(costs[k] + first[k * CANDIDATES + i] + load(second, k * CANDIDATES, CANDIDATES), best)
+        store(base, i * CANDIDATES, CANDIDATES, load(base, i * CANDIDATES, CANDIDATES) + best)
 
 
 @kernel
@@ -101,7 +60,7 @@ def _match(
             later, earlier = points[part[arcs[first + arc, 0]]], points[part[arcs[first + arc, 1]]]
             _arc_table(later, earlier, offsets[first + arc], whiteners[first + arc], alpha, scratch, tables[arc])
         for node in range(count - 1, 1, -1):
-            _eliminate(costs[part[node]], tables[2 * node - 3], tables[2 * node - 2], scratch, tables[base[node]])
+            _eliminate(costs[part[node]], tables[2 * node - 3], tables[2 * node - 2], tables[base[node]])
         totals[model] = np.inf
         for i in range(CANDIDATES):
             for j in range(CANDIDATES):
@@ -110,12 +69,12 @@ def _match(
                     totals[model], choices[start + 1], choices[start] = total, i, j
         for node in range(2, count):
             i, j = choices[start + arcs[first + base[node], 0]], choices[start + arcs[first + base[node], 1]]
-            least = np.inf
+            lowest = np.inf
             for k in range(CANDIDATES):
                 row = k * CANDIDATES
                 total = costs[part[node], k] + tables[2 * node - 3, row + i] + tables[2 * node - 2, row + j]
-                if total < least:
-                    least, choices[start + node] = total, k
+                if total < lowest:
+                    lowest, choices[start + node] = total, k
 
 
 def match(graphs: Graphs, points: np.ndarray, costs: np.ndarray, alpha: float) -> tuple[np.ndarray, np.ndarray]:
@@ -140,8 +99,8 @@ def match_set(
 
 def train(subsets: Sequence[np.ndarray], candidates: Candidates, alpha: float, mapper: Callable = map) -> Graphs:
     """Link each subset, match it, and re-estimate its arcs from the better half of the images (3.1.2)."""
-    least = 0.12 * float(candidates.radii.max())
-    graphs = Graphs.link(subsets, candidates.sites, least)
+    slack = 0.12 * float(candidates.radii.max())
+    graphs = Graphs.link(subsets, candidates.sites, slack)
     choices, totals = match_set(graphs, candidates, alpha, mapper)
     better = np.repeat(totals <= np.median(totals, 0), np.diff(graphs.starts), 1)
-    return graphs.re_estimated(candidates.chosen(choices, graphs.parts), 1.0 * (better & (choices != MISSING)), least)
+    return graphs.re_estimated(candidates.chosen(choices, graphs.parts), 1.0 * (better & (choices != MISSING)), slack)

@@ -4,6 +4,7 @@ import numpy as np
 
 from itk_pgreg.core.filters import smooth
 from itk_pgreg.core.jit import kernel
+from itk_pgreg.core.lanes import LANES, filled, least, load, most, store
 from itk_pgreg.groupwise.optimiser import Pull
 from itk_pgreg.groupwise.template import Template, View
 
@@ -13,14 +14,28 @@ RELAXATION = 0.8
 
 @kernel
 def _project(probes: np.ndarray, features: np.ndarray, result: np.ndarray) -> None:
-    for start in range(0, features.shape[1], 2048):
+    channels, count = features.shape
+    for i in range(0, count, LANES):
         for probe in range(len(probes)):
-            out = result[probe, start : start + 2048]
-            out[:] = 0
-            for channel in range(len(features)):
-                a, b = probes[probe, channel, start : start + 2048], features[channel, start : start + 2048]
-                for i in range(len(out)):
-                    out[i] += a[i] * b[i]
+            left, value = count - i, filled(0)
+            for channel in range(channels):
+                at = channel * count + i
+                value += load(probes, probe * features.size + at, left) * load(features, at, left)
+            store(result, probe * count + i, left, value)
+
+
+@kernel
+def _balance(
+    seen: np.ndarray, own: np.ndarray, near: np.ndarray, blocks: np.ndarray, force: np.ndarray, hessian: np.ndarray
+) -> None:
+    count = len(near) // 2
+    for i in range(0, count, LANES):
+        left = count - i
+        gain = least(most(load(near, i, left) / (load(near, count + i, left) + 1e-6), 0), 1.5)
+        for at in range(i, len(force), count):
+            store(force, at, left, RELAXATION * (gain * load(own, at, left) - load(seen, at, left)))
+        for at in range(i, len(hessian), count):
+            store(hessian, at, left, most(gain, 0.3) * load(blocks, at, left))
 
 
 def response(template: Template, view: View) -> np.ndarray:
@@ -39,6 +54,6 @@ def difference_pull(template: Template, view: View) -> Pull:
     """
     seen, own = response(template, view), template.own_response
     near = smooth(np.stack([seen[-1], own[-1]]), 0.6)
-    gain = np.clip(near[0] / (near[1] + np.float32(1e-6)), 0, 1.5)
-    force = np.float32(RELAXATION) * (gain * own[:-1] - seen[:-1])
-    return Pull(force, np.maximum(gain, np.float32(0.3)) * template.hessian)
+    force, hessian = np.empty_like(seen[:-1]), np.empty_like(template.hessian)
+    _balance(*(array.ravel() for array in (seen, own, near, template.hessian, force, hessian)))
+    return Pull(force, hessian)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -12,9 +12,9 @@ from itk_pgreg.core.picture import Picture
 from itk_pgreg.core.workers import Workers
 from itk_pgreg.groupwise.difference import difference_pull
 from itk_pgreg.groupwise.levels import Level
-from itk_pgreg.groupwise.optimiser import descend
+from itk_pgreg.groupwise.optimiser import Pull, descend
 from itk_pgreg.groupwise.regulariser import Regulariser
-from itk_pgreg.groupwise.search import search_pull
+from itk_pgreg.groupwise.search import Search
 from itk_pgreg.groupwise.template import Template, View
 from itk_pgreg.transforms.warp import Warp
 
@@ -38,6 +38,10 @@ class Target:
         firmness = SOFT + (1 - SOFT) * self.template.structure**2
         return Regulariser.bending(self.template.level.stiffness * self.template.unit * firmness).allowing(self.modes)
 
+    @cached_property
+    def metric(self) -> Callable[[View], Pull]:
+        return Search(self.template) if self.template.level.reach else partial(difference_pull, self.template)
+
     def view(self, picture: Picture, warp: Warp) -> View:
         return View.of(picture, warp, self.template.frame, self.template.level)
 
@@ -50,9 +54,8 @@ class Target:
         """Run the level's iterations. `view` saves work if the picture was already seen through `warp`."""
         level = self.template.level
         warp = warp.regrid(self.template.frame, level.spacing)
-        metric = search_pull if level.reach else difference_pull
         for _ in range(level.iterations):
-            pull = metric(self.template, view or self.view(picture, warp))
+            pull = self.metric(view or self.view(picture, warp))
             warp, view = descend(warp, pull, self.regulariser, level, self.template.unit), None
         return warp
 
@@ -65,10 +68,11 @@ def shape_modes(warps: Sequence[Warp], shares: np.ndarray, structure: np.ndarray
     return np.tensordot(principal_mixtures(moves * np.sqrt(structure), shares, count)[0], moves, 1)
 
 
-def centred(warps: Sequence[Warp], shares: np.ndarray, structure: np.ndarray, workers: Workers) -> list[Warp]:
-    """Move the frame to the set's mean shape, and each image's pose into its affine part."""
-    warps = workers.map(lambda warp: warp.rebased(structure), warps)
-    mean = np.average([warp.displacement for warp in warps], 0, shares).astype(np.float32)
+def centred(warps: Sequence[Warp], shares: np.ndarray, workers: Workers) -> list[Warp]:
+    """Move the frame to the set's mean shape. The warps are rebased, so their displacements hold no pose."""
+    mean = np.zeros_like(warps[0].displacement)
+    for warp, share in zip(warps, (shares / shares.sum()).tolist()):
+        mean += share * warp.displacement
     bias = Warp(np.eye(len(mean) + 1), mean, warps[0].spacing).unfolded(0.3)
     step = (bias.undisplace(bias.nodes()) - bias.nodes()).astype(np.float32)
     return workers.map(lambda warp: warp.after(step), warps)
@@ -126,8 +130,12 @@ class Survey:
 def survey(group: Group, level: Level, workers: Workers) -> Survey:
     """Build the mean at one level, and weigh the images anew against it."""
     frame = group.frame
-    warps = [warp.regrid(frame, level.spacing) for warp in group.warps]
-    views = workers.map(lambda picture, warp: View.of(picture, warp, frame, level), group.pictures, warps)
+
+    def seen(picture: Picture, warp: Warp) -> tuple[Warp, View]:
+        warp = warp.regrid(frame, level.spacing)
+        return warp, View.of(picture, warp, frame, level)
+
+    warps, views = map(list, zip(*workers.map(seen, group.pictures, group.warps)))
     template = Template.of(views, group.shares, frame, level, workers.map)
     # What lies at the edge of most films is the film's own, however well the images agree on it.
     clear = np.mean([picture.clear_of_edge(warp.positions()) for picture, warp in zip(group.pictures[:32], warps)], 0)
@@ -169,16 +177,23 @@ def escape_all(group: Group, bold: Level, judge: Level, workers: Workers) -> Gro
     return replace(seen.group, warps=workers.map(tried, group.pictures, seen.group.warps, seen.group.shares))
 
 
+def _round(seen: Survey, workers: Workers) -> Group:
+    group, target = seen.group, seen.target
+
+    def fitted(picture: Picture, warp: Warp, view: View) -> Warp:
+        return target.fit(picture, warp, view).rebased(target.template.structure)
+
+    warps = workers.map(fitted, group.pictures, group.warps, seen.views)
+    return replace(group, warps=centred(warps, group.shares, workers))
+
+
 def refine(
     group: Group, levels: Sequence[Level], workers: Workers, after_round: Callable[[Group], None] | None = None
 ) -> Group:
     """At each level: rebuild the mean, fit every image to it, centre the frame, and repeat."""
     for level in levels:
         for _ in range(level.rounds):
-            seen = survey(group, level, workers)
-            group, structure = seen.group, seen.target.template.structure
-            warps = workers.map(seen.target.fit, group.pictures, group.warps, seen.views)
-            group = replace(group, warps=centred(warps, group.shares, structure, workers))
+            group = _round(survey(group, level, workers), workers)
             if after_round:
                 after_round(group)
     return group

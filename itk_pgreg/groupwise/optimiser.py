@@ -29,11 +29,10 @@ class Pull:
 
 def descend(warp: Warp, pull: Pull, regulariser: Regulariser, level: Level, unit: float) -> Warp:
     """The warp after one step, free of folds. `unit` is a typical Hessian."""
-    force = pull.force - regulariser.gradient(warp.displacement / np.float32(level.step))
-    move = regulariser.solve(pull.hessian, force, DAMPING * unit, ITERATIONS)
+    move = regulariser.solve(pull.hessian, pull.force, warp.displacement, level.step, DAMPING * unit, ITERATIONS)
     if level.ring:
         move = filter_up_to(move, level.ring)
-    return warp.after(move * np.float32(level.step)).unfolded()
+    return warp.after(move).unfolded()
 
 
 def step_within(basis: np.ndarray, pull: Pull, stiffness: float, scores: np.ndarray | float = 0.0) -> np.ndarray:

@@ -5,24 +5,57 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numba import uintp
 
-from itk_pgreg.core.jit import kernel
+from itk_pgreg.core.jit import inlined, kernel
+from itk_pgreg.core.lanes import LANES, filled, load, store, total
 
 MEMBRANE = 0.15
 MODE_COST = 0.1
 """What one deviation along a shape mode costs, as a share of a typical mode's bending."""
 
 
+@inlined
+def _dot(a: np.ndarray, b: np.ndarray) -> np.float32:
+    even, odd = filled(0), filled(0)
+    for i in range(0, len(a), 2 * LANES):
+        even += load(a, i, len(a) - i) * load(b, i, len(a) - i)
+        odd += load(a, i + LANES, len(a) - i - LANES) * load(b, i + LANES, len(a) - i - LANES)
+    return total(even + odd)
+
+
+@inlined
+def _add(result: np.ndarray, factor: float, vector: np.ndarray) -> None:
+    for i in range(0, len(result), LANES):
+        left = len(result) - i
+        store(result, i, left, load(result, i, left) + factor * load(vector, i, left))
+
+
 @kernel
-def _multiply(offsets: np.ndarray, diagonals: np.ndarray, vectors: np.ndarray, result: np.ndarray) -> None:
-    count = vectors.shape[1]
-    for row in range(len(vectors)):
-        result[row] = 0
-        for k in range(len(offsets)):
-            first, other = max(0, -offsets[k]), max(0, offsets[k])
-            for i in range(count - abs(offsets[k])):
-                result[row, uintp(first + i)] += diagonals[k, uintp(first + i)] * vectors[row, uintp(other + i)]
+def _with_margins(vector: np.ndarray, scale: float, offsets: np.ndarray) -> np.ndarray:
+    """`scale` times a `vector`, between runs of zeros that are as long as any of the `offsets`."""
+    margin = 0
+    for offset in offsets:
+        margin = max(margin, offset)
+    padded = np.zeros(len(vector) + 2 * margin, np.float32)
+    _add(padded[margin : margin + len(vector)], np.float32(scale), vector)
+    return padded
+
+
+@kernel
+def _multiply(
+    offsets: np.ndarray, diagonals: np.ndarray, relief: np.ndarray, padded: np.ndarray, result: np.ndarray
+) -> None:
+    """``(B - L' L) u``, where `padded` is ``u`` from `_with_margins`."""
+    count, margin = diagonals.shape[1], (len(padded) - len(result)) // 2
+    for i in range(0, count, LANES):
+        left = count - i
+        for at in range(i, len(result), count):
+            value = filled(0)
+            for k in range(len(offsets)):
+                value += load(diagonals, k * count + i, left) * load(padded, margin + at + offsets[k], left)
+            store(result, at, left, value)
+    for mode in range(len(relief)):
+        _add(result, -_dot(relief[mode], padded[margin:]), relief[mode])
 
 
 @dataclass(frozen=True)
@@ -31,7 +64,8 @@ class Regulariser:
 
     Attributes
     ----------
-    offsets, diagonals : the bending matrix ``B`` over the nodes, by its diagonals. It acts on each component.
+    offsets, diagonals : the bending matrix ``B`` over the nodes, by its diagonals, the main one first.
+        It acts on each component.
     relief : ``L``, ``(modes, D * nodes)``.
     """
 
@@ -47,7 +81,7 @@ class Regulariser:
         stencils += [(MEMBRANE, [(0 * e, 1), (e, -1)]) for e in units]
         stencils += [(2.0, [(0 * a, 1), (a, -1), (b, -1), (a + b, 1)]) for a, b in itertools.combinations(units, 2)]
         strides = np.array([math.prod(weights.shape[axis + 1 :]) for axis in range(weights.ndim)])
-        diagonals: dict[int, np.ndarray] = {}
+        diagonals = {0: np.zeros(weights.shape, np.float32)}
         for factor, taps in stencils:
             room = np.array(weights.shape) - taps[-1][0]
             boxes = [tuple(slice(o, o + n) for o, n in zip(offset, room)) for offset, _ in taps]
@@ -65,72 +99,76 @@ class Regulariser:
         """
         if not len(modes):
             return self
-        bent = self.bend(modes).reshape(len(modes), -1).astype(float)
+        bent = np.array([self.gradient(mode).ravel() for mode in modes], float)
         inner = bent @ modes.reshape(len(modes), -1).T
         root = np.linalg.cholesky(inner + (MODE_COST * np.diag(inner).mean() + 1e-9) * np.eye(len(modes)))
         return replace(self, relief=np.linalg.solve(root, bent).astype(np.float32))
 
-    def bend(self, fields: np.ndarray) -> np.ndarray:
-        """``B`` times each component of `fields`."""
-        rows = np.ascontiguousarray(fields, np.float32).reshape(-1, self.diagonals.shape[1])
-        result = np.empty_like(rows)
-        _multiply(self.offsets, self.diagonals, rows, result)
-        return result.reshape(fields.shape)
-
     def gradient(self, displacement: np.ndarray) -> np.ndarray:
-        relieved = (self.relief @ displacement.ravel()) @ self.relief
-        return self.bend(displacement) - relieved.reshape(displacement.shape)
+        result = np.empty(displacement.shape, np.float32)
+        padded = _with_margins(np.ascontiguousarray(displacement, np.float32).ravel(), 1.0, self.offsets)
+        _multiply(self.offsets, self.diagonals, self.relief, padded, result.ravel())
+        return result
 
-    def solve(self, hessian: np.ndarray, force: np.ndarray, damping: float, iterations: int) -> np.ndarray:
-        """The step ``d`` with ``(hessian + damping + B - L' L) d = force``, by conjugate gradients."""
-        dimension = len(force)
-        blocks = np.ascontiguousarray(hessian, np.float32).reshape(dimension, dimension, -1).copy()
-        diagonal = np.einsum("aan->an", blocks)
-        diagonal += np.float32(damping)
-        inverse = 1 / (diagonal + self.diagonals[self.offsets == 0])
-        residual = np.array(force, np.float32).reshape(dimension, -1)
-        step, direction, product = np.zeros((3, *residual.shape), np.float32)
+    def solve(
+        self, hessian: np.ndarray, force: np.ndarray, start: np.ndarray, pixel: float, damping: float, iterations: int
+    ) -> np.ndarray:
+        """The step ``d`` with ``(hessian + damping) d + (B - L' L) (u + d) = force``, by conjugate gradients.
+
+        The `start` is ``pixel * u``, and the result is ``pixel * d``.
+        """
+        blocks = np.ascontiguousarray(hessian, np.float32).reshape(len(force), len(force), -1)
+        force, start = (np.ascontiguousarray(array, np.float32) for array in (force, start))
+        step = np.empty(force.shape, np.float32)
         _conjugate_gradients(
-            self.offsets, self.diagonals, self.relief, blocks, inverse.ravel(), iterations, residual, direction,
-            product, step,
+            self.offsets, self.diagonals, self.relief, blocks, np.float32(damping), iterations, force.ravel(),
+            start.ravel(), float(pixel), step.ravel(),
         )  # fmt: skip
-        return step.reshape(force.shape)
-
-
-@kernel
-def _dot(a: np.ndarray, b: np.ndarray) -> np.float32:
-    total = np.float32(0)
-    for i in range(len(a)):
-        total += a[i] * b[i]
-    return total
+        return step
 
 
 @kernel
 def _conjugate_gradients(
-    offsets: np.ndarray, diagonals: np.ndarray, relief: np.ndarray, blocks: np.ndarray, inverse: np.ndarray,
-    iterations: int, residual: np.ndarray, direction: np.ndarray, product: np.ndarray, step: np.ndarray,
+    offsets: np.ndarray, diagonals: np.ndarray, relief: np.ndarray, blocks: np.ndarray, damping: float,
+    iterations: int, force: np.ndarray, start: np.ndarray, pixel: float, x: np.ndarray,
 ) -> None:  # fmt: skip
-    r, p, q, x = residual.reshape(-1), direction.reshape(-1), product.reshape(-1), step.reshape(-1)
-    previous = first = np.float32(1)
-    for iteration in range(iterations):
-        for i in range(len(r)):
-            q[i] = inverse[i] * r[i]
-        size = _dot(r, q)
-        first = size if iteration == 0 else first
-        if size <= np.float32(1e-4) * first:
+    """The usual letters: residual, direction, its product and solution. The diagonal is the preconditioner."""
+    dimension, count, size = len(blocks), diagonals.shape[1], len(x)
+    padded, centre = _with_margins(start, 1 / pixel, offsets), diagonals[0]
+    p, q, r, inverse = padded[(len(padded) - size) // 2 :], np.empty_like(x), np.empty_like(x), np.empty_like(x)
+    _multiply(offsets, diagonals, relief, padded, q)
+    sums, padded[:] = filled(0), 0
+    for a in range(dimension):
+        for i in range(0, count, LANES):
+            left, at = count - i, a * count + i
+            scale = 1 / (load(blocks, a * size + at, left) + damping + load(centre, i, left) + 1e-30)
+            value = load(force, at, left) - load(q, at, left)
+            store(r, at, left, value)
+            store(inverse, at, left, scale)
+            store(x, at, left, filled(0))
+            sums += scale * value * value
+    previous = first = power = total(sums)
+    for _ in range(iterations):
+        if power <= np.float32(1e-4) * first:
             break
-        for i in range(len(r)):
-            p[i] = q[i] + size / previous * p[i]
-        _multiply(offsets, diagonals, direction, product)
-        for a in range(len(blocks)):
-            for b in range(len(blocks)):
-                for i in range(blocks.shape[2]):
-                    product[a, i] += blocks[a, b, i] * direction[b, i]
-        for mode in range(len(relief)):
-            amount = _dot(relief[mode], p)
-            for i in range(len(q)):
-                q[i] -= amount * relief[mode, i]
-        length, previous = size / _dot(p, q), size
-        for i in range(len(r)):
-            x[i] += length * p[i]
-            r[i] -= length * q[i]
+        for i in range(0, size, LANES):
+            left = size - i
+            store(p, i, left, load(inverse, i, left) * load(r, i, left) + power / previous * load(p, i, left))
+        _multiply(offsets, diagonals, relief, padded, q)
+        sums = filled(0)
+        for a in range(dimension):
+            for i in range(0, count, LANES):
+                left, at = count - i, a * count + i
+                value = load(q, at, left) + damping * load(p, at, left)
+                for other in range(i, size, count):
+                    value += load(blocks, a * size + other, left) * load(p, other, left)
+                store(q, at, left, value)
+                sums += value * load(p, at, left)
+        length, previous, sums = power / total(sums), power, filled(0)
+        for i in range(0, size, LANES):
+            left = size - i
+            value = load(r, i, left) - length * load(q, i, left)
+            store(r, i, left, value)
+            store(x, i, left, load(x, i, left) + pixel * length * load(p, i, left))
+            sums += load(inverse, i, left) * value * value
+        power = total(sums)

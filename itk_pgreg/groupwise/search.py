@@ -11,7 +11,9 @@ import numpy as np
 from numba import uintp
 
 from itk_pgreg.core.affine import as_points
+from itk_pgreg.core.correlation import row_starts
 from itk_pgreg.core.jit import kernel
+from itk_pgreg.core.lanes import LANES, filled, least, load, store
 from itk_pgreg.groupwise.optimiser import Pull
 from itk_pgreg.groupwise.template import Template, View
 
@@ -35,6 +37,7 @@ class _Layout:
     grid: tuple[int, ...]
     shifts: np.ndarray  # (labels, D)
     starts: np.ndarray  # (labels, cell**D): where each place of a cell is read from under each shift
+    rows: np.ndarray  # where each row of nodes begins among the padded cells
     hops: np.ndarray  # (D, 4): label offsets of the neighbours that a message may come from
     tolls: np.ndarray  # (D, 4, labels): the squared length of each hop, infinite where it leaves the window
 
@@ -65,100 +68,137 @@ def _layout(grid: tuple[int, ...], cell: int, reach: int) -> _Layout:
     tolls = np.where(leaves, np.inf, moves[:, None] ** 2).astype(np.float32)
     hops = np.outer(width ** np.arange(dimension)[::-1], moves)
     starts = np.ascontiguousarray(phase * math.prod(padded) + origin)
-    return _Layout(cell, border, grid, shifts, starts, hops, np.ascontiguousarray(tolls))
+    return _Layout(
+        cell, border, grid, shifts, starts, row_starts([0] * dimension, grid, padded), hops, np.ascontiguousarray(tolls)
+    )
 
 
 @kernel
-def _correlate(template: np.ndarray, image: np.ndarray, starts: np.ndarray, count: int, volume: np.ndarray) -> None:
-    """Four places of a cell at a time, which keeps the sums in registers."""
-    home = starts[len(starts) // 2]
-    for label in range(len(starts)):
-        out = volume[label]
-        for channel in range(len(image)):
-            t, f, s = template[channel], image[channel], starts[label]
-            for k in range(0, len(home), 4):
-                t0, t1, t2, t3 = home[k], home[k + 1], home[k + 2], home[k + 3]
-                f0, f1, f2, f3 = s[k], s[k + 1], s[k + 2], s[k + 3]
-                for i in range(count):
-                    out[i] += (
-                        t[uintp(t0 + i)] * f[uintp(f0 + i)]
-                        + t[uintp(t1 + i)] * f[uintp(f1 + i)]
-                        + t[uintp(t2 + i)] * f[uintp(f2 + i)]
-                        + t[uintp(t3 + i)] * f[uintp(f3 + i)]
-                    )
-
-
-@kernel
-def _sweep(
-    costs: np.ndarray, hops: np.ndarray, tolls: np.ndarray, jump: float, scratch: np.ndarray, beliefs: np.ndarray
+def _correlate(
+    template: np.ndarray, image: np.ndarray, starts: np.ndarray, rows: np.ndarray, volume: np.ndarray
 ) -> None:
-    """Add to `beliefs` the min-sum messages from both ends of the middle axis of ``(outer, n, inner, labels)``."""
-    length, labels, pad = costs.shape[1], costs.shape[3], hops[0, 3]
-    for outer in range(costs.shape[0]):
-        for inner in range(costs.shape[2]):
-            for direction in range(2):
-                message, other = scratch[0], scratch[1]
-                message[:] = 0
-                for k in range(length - 1):
-                    node = length - 1 - k if direction else k
-                    for i in range(labels):
-                        message[uintp(pad + i)] += costs[outer, uintp(node), inner, i]
-                    low = message[uintp(pad + labels // 2)]
-                    for i in range(labels):
-                        low = min(low, message[uintp(pad + i)])
-                    for axis in range(len(hops)):
-                        a, b, c, d = pad + hops[axis, 0], pad + hops[axis, 1], pad + hops[axis, 2], pad + hops[axis, 3]
-                        for i in range(labels):
-                            near = min(
-                                message[uintp(b + i)] + tolls[axis, 1, i], message[uintp(c + i)] + tolls[axis, 2, i]
-                            )
-                            far = min(
-                                message[uintp(a + i)] + tolls[axis, 0, i], message[uintp(d + i)] + tolls[axis, 3, i]
-                            )
-                            other[uintp(pad + i)] = min(min(near, far), message[uintp(pad + i)])
-                        message, other = other, message
-                    node = node - 1 if direction else node + 1
-                    for i in range(labels):
-                        value = min(message[uintp(pad + i)] - low, jump)
-                        message[uintp(pad + i)] = value
-                        beliefs[outer, uintp(node), inner, i] += value
+    """Three shifts at a time, which share the template's values."""
+    (labels, places), nodes = starts.shape, volume.shape[1]
+    width, home = nodes // len(rows), labels // 2
+    for row in range(len(rows)):
+        for i in range(0, width, LANES):
+            left = width - i
+            for a in range(0, labels, 3):
+                b, c = min(a + 1, labels - 1), min(a + 2, labels - 1)
+                u = v = w = filled(0)
+                for first in range(rows[row] + i, image.size, image.shape[1]):
+                    for k in range(places):
+                        value = load(template, first + starts[home, k], left)
+                        u += value * load(image, first + starts[a, k], left)
+                        v += value * load(image, first + starts[b, k], left)
+                        w += value * load(image, first + starts[c, k], left)
+                for label, sums in ((a, u), (b, v), (c, w)):
+                    store(volume, label * nodes + row * width + i, left, sums * np.float32(1 / places))
 
 
-def correlation_volume(template: Template, view: View) -> np.ndarray:
-    """``(labels, *grid)``: the weighted correlation of each cell of the mean with the shifted view."""
-    layout = _layout(template.grid, template.level.cell, template.level.reach)
-    volume = np.zeros((len(layout.shifts), layout.grid[0], *layout.padded[1:]), np.float32)
-    count = int(np.ravel_multi_index(tuple(n - 1 for n in layout.grid), layout.padded)) + 1
-    mean, image = layout.regroup(template.probes[-1]), layout.regroup(view.features)
-    _correlate(mean, image, layout.starts, count, volume.reshape(len(volume), -1))
-    return volume[(slice(None), *(slice(n) for n in layout.grid))] / np.float32(layout.starts.shape[1])
+@kernel
+def _sweep(costs: np.ndarray, hops: np.ndarray, tolls: np.ndarray, jump: float, beliefs: np.ndarray) -> None:
+    """Add to `beliefs` the min-sum messages from both ends of the middle axis of ``(labels, n, lines)``."""
+    (labels, length, lines), pad = costs.shape, hops[0, 3]
+    message, other = np.zeros((labels + 2 * pad) * LANES, np.float32), np.zeros((labels + 2 * pad) * LANES, np.float32)
+    for line in range(0, lines, LANES):
+        left = lines - line
+        for step in (lines, -lines):
+            node = line if step > 0 else (length - 1) * lines + line
+            message[:] = 0
+            for _ in range(length - 1):
+                low = filled(np.inf)
+                for label in range(labels):
+                    at = (pad + label) * LANES
+                    value = load(message, at, LANES) + load(costs, label * length * lines + node, left)
+                    store(message, at, LANES, value)
+                    low = least(low, value)
+                for axis in range(len(hops)):
+                    for label in range(labels):
+                        at = (pad + label) * LANES
+                        value = load(message, at, LANES)
+                        for k in range(4):
+                            value = least(
+                                value, load(message, at + hops[axis, k] * LANES, LANES) + tolls[axis, k, label]
+                            )
+                        store(other, at, LANES, value)
+                    message, other = other, message
+                node += step
+                for label in range(labels):
+                    at, place = (pad + label) * LANES, label * length * lines + node
+                    value = least(load(message, at, LANES) - low, jump)
+                    store(message, at, LANES, value)
+                    store(beliefs, place, left, load(beliefs, place, left) + value)
+
+
+@kernel
+def _carry(beliefs: np.ndarray, costs: np.ndarray, next_beliefs: np.ndarray) -> None:
+    """The next axis's costs and first beliefs. The swept axis goes last, so the next one is the middle of three."""
+    labels, length, lines = beliefs.shape
+    for label in range(labels):
+        for line in range(lines):
+            for node in range(length):
+                costs[label, uintp(line * length + node)] = np.float32(CARRY) * beliefs[label, node, line]
+        for i in range(length * lines):
+            next_beliefs[label, i] = costs[label, i]
+
+
+@kernel
+def _choose(
+    beliefs: np.ndarray, volume: np.ndarray, shifts: np.ndarray, hops: np.ndarray, shift: np.ndarray, match: np.ndarray
+) -> None:
+    """Each node's best shift, by a parabola through its best label and the neighbours, and its correlation there."""
+    labels, nodes = beliefs.shape
+    best, reach = np.zeros(nodes, np.int32), shifts[labels - 1, 0]
+    match[:] = np.inf
+    for label in range(labels):
+        for node in range(nodes):
+            value, lowest = beliefs[label, node], match[node]
+            best[node], match[node] = label if value < lowest else best[node], min(value, lowest)
+    for node in range(nodes):
+        label = best[node]
+        for axis in range(len(hops)):
+            hop = hops[axis, 2] if abs(shifts[label, axis]) < reach else 0
+            before, at, after = beliefs[label - hop, node], beliefs[label, node], beliefs[label + hop, node]
+            shift[axis, node] = shifts[label, axis] + (before - after) / (2 * (before + after - 2 * at) + 1e-9)
+        match[node] = volume[label, node]
 
 
 def smooth_beliefs(costs: np.ndarray, layout: _Layout, penalty: float) -> np.ndarray:
-    """Min-marginals of `costs` ``(*grid, labels)`` along each axis in turn, with a quadratic toll between nodes."""
-    scratch = np.zeros((2, costs.shape[-1] + 2 * layout.hops[0, 3]), np.float32)
-    for axis in range(len(layout.grid)):
-        lines = costs.reshape(math.prod(layout.grid[:axis]), layout.grid[axis], -1, costs.shape[-1])
-        costs = lines.copy()
-        _sweep(lines, layout.hops, layout.tolls * np.float32(penalty), np.float32(JUMP * penalty), scratch, costs)
-        costs *= np.float32(CARRY)
-    return costs.reshape(*layout.grid, -1)
+    """Min-marginals of `costs` ``(labels, nodes)`` along each axis in turn, with a quadratic toll between nodes.
+
+    The costs are overwritten.
+    """
+    beliefs, spare, tolls = costs.copy(), np.empty_like(costs), layout.tolls * np.float32(penalty)
+    for length in layout.grid:
+        lines = beliefs.reshape(len(costs), length, -1)
+        _sweep(costs.reshape(lines.shape), layout.hops, tolls, np.float32(JUMP * penalty), lines)
+        _carry(lines, costs, spare)
+        beliefs, spare = spare, beliefs
+    return beliefs
 
 
-def search_pull(template: Template, view: View) -> Pull:
-    """Pull each node to its best shift, as firmly in each direction as the mean has structure across it."""
-    layout = _layout(template.grid, template.level.cell, template.level.reach)
-    own = template.own_response[-1]
-    unit = template.level.caution * template.cell_correlation
-    volume = np.ascontiguousarray(np.moveaxis(correlation_volume(template, view), 0, -1))
-    home = (HOME * unit * (layout.shifts**2).sum(1)).astype(np.float32)
-    beliefs = smooth_beliefs(home - volume, layout, PENALTY * unit).reshape(own.size, -1)
-    best, nodes = beliefs.argmin(1), np.arange(own.size)
-    shift = layout.shifts[best].T.astype(np.float32)
-    for axis, hop in enumerate(layout.hops[:, 2]):  # a parabola through the best label and its neighbours
-        free = np.abs(shift[axis]) < template.level.reach
-        before, at, after = (beliefs[nodes, best + k * hop * free] for k in (-1, 0, 1))
-        shift[axis] += (before - after) / (2 * (before + after - 2 * at) + 1e-9)
-    gain = np.clip(volume.reshape(own.size, -1)[nodes, best].reshape(own.shape) / (own + np.float32(1e-6)), 0, 1)
-    hessian = gain * template.hessian
-    return Pull(np.einsum("ab...,b...->a...", hessian, shift.reshape(-1, *own.shape)), hessian)
+class Search:
+    """The metric for one mean."""
+
+    def __init__(self, template: Template) -> None:
+        self.template, self.layout = template, _layout(template.grid, template.level.cell, template.level.reach)
+        self.mean = self.layout.regroup(template.probes[-1])
+        self.unit = template.level.caution * template.cell_correlation
+        self.home = (HOME * self.unit * (self.layout.shifts**2).sum(1, keepdims=True)).astype(np.float32)
+
+    def volume(self, view: View) -> np.ndarray:
+        """``(labels, nodes)``: the weighted correlation of each cell of the mean with the shifted view."""
+        layout = self.layout
+        volume = np.empty((len(layout.shifts), math.prod(layout.grid)), np.float32)
+        _correlate(self.mean, layout.regroup(view.features), layout.starts, layout.rows, volume)
+        return volume
+
+    def __call__(self, view: View) -> Pull:
+        """Pull each node to its best shift, as firmly in each direction as the mean has structure across it."""
+        layout, own, volume = self.layout, self.template.own_response[-1], self.volume(view)
+        beliefs = smooth_beliefs(self.home - volume, layout, PENALTY * self.unit)
+        shift, match = np.empty((own.ndim, *own.shape), np.float32), np.empty_like(own)
+        _choose(beliefs, volume, layout.shifts, layout.hops, shift.reshape(own.ndim, -1), match.ravel())
+        hessian = np.clip(match / (own + np.float32(1e-6)), 0, 1) * self.template.hessian
+        return Pull(np.einsum("ab...,b...->a...", hessian, shift), hessian)

@@ -7,15 +7,52 @@ from functools import cached_property
 import numpy as np
 
 from itk_pgreg.core.features import describe, energy_of
-from itk_pgreg.core.filters import along_axes, gradient, smooth
+from itk_pgreg.core.filters import gradient, smooth
+from itk_pgreg.core.jit import kernel
+from itk_pgreg.core.lanes import LANES, filled, load, store
 from itk_pgreg.core.picture import Picture
+from itk_pgreg.core.tents import pool, spread
 from itk_pgreg.groupwise.levels import Level
-from itk_pgreg.transforms.warp import Warp, grid_shape, tent_weights
+from itk_pgreg.transforms.warp import Warp, grid_shape
 
 NOISE = 0.6
 """Added to each pixel's variance, so that no pixel is trusted without limit."""
 PILES = 4
 """Views are added in a fixed number of piles, so that no sum depends on the number of threads."""
+
+
+@kernel
+def _add_view(features: np.ndarray, inside: np.ndarray, share: float, sums: np.ndarray) -> None:
+    """To the `sums` of each channel, of the cover and of the energy."""
+    count = len(inside)
+    for i in range(0, count, LANES):
+        left, power, cover = count - i, filled(0), len(features) + i
+        for at in range(i, len(features), count):
+            value = load(features, at, left)
+            store(sums, at, left, load(sums, at, left) + share * value)
+            power += value * value
+        store(sums, cover, left, load(sums, cover, left) + share * load(inside, i, left))
+        store(sums, cover + count, left, load(sums, cover + count, left) + share * power)
+
+
+@kernel
+def _products(weighted_mean: np.ndarray, weight: np.ndarray, features: np.ndarray, products: np.ndarray) -> None:
+    count = len(weight)
+    for i in range(0, count, LANES):
+        left, cross, power = count - i, filled(0), filled(0)
+        for at in range(i, len(features), count):
+            value = load(features, at, left)
+            cross, power = cross + load(weighted_mean, at, left) * value, power + value * value
+        store(products, i, left, cross)
+        store(products, count + i, left, load(weight, i, left) * power)
+
+
+@kernel
+def _leave_out(products: np.ndarray, own: np.ndarray, share: float, sums: np.ndarray) -> None:
+    for i in range(len(own)):
+        cross, power = products[0, i], products[1, i]
+        sums[0, i], sums[1, i] = cross - share * power, power
+        sums[2, i] = max(own[i] - 2 * share * cross + share * share * power, 0)
 
 
 @dataclass(frozen=True)
@@ -49,9 +86,7 @@ class Template:
         def add_up(first: int) -> np.ndarray:
             sums = np.zeros((len(views[0].features) + 2, *views[0].inside.shape), np.float32)
             for view, share in zip(views[first::PILES], shares[first::PILES].astype(np.float32)):
-                sums[:-2] += share * view.features
-                sums[-2] += share * view.inside
-                sums[-1] += share * energy_of(view.features)[0]
+                _add_view(view.features.ravel(), view.inside.ravel(), share, sums.ravel())
             return sums
 
         sums = np.sum(list(mapper(add_up, range(PILES))), 0)
@@ -66,21 +101,13 @@ class Template:
     def grid(self) -> tuple[int, ...]:
         return grid_shape(self.frame, self.level.spacing)
 
-    @cached_property
-    def _tents(self) -> list[np.ndarray]:
-        return [tent_weights(n, 1 / self.level.cell, nodes) for n, nodes in zip(self.weight.shape, self.grid)]
-
     def spread(self, values: np.ndarray) -> np.ndarray:
         """Interpolate values at the nodes to every pixel."""
-        return along_axes(self._tents, values)
-
-    @cached_property
-    def _pools(self) -> list[np.ndarray]:
-        return [np.ascontiguousarray(tent.T / self.level.cell) for tent in self._tents]
+        return spread(values, self.weight.shape, 1 / self.level.cell)
 
     def pool(self, fields: np.ndarray) -> np.ndarray:
         """Average fields around each node, under the node's own interpolation weights."""
-        return along_axes(self._pools, fields)
+        return pool(fields, self.grid, 1 / self.level.cell, self.level.cell ** -len(self.frame))
 
     @cached_property
     def probes(self) -> np.ndarray:
@@ -120,10 +147,11 @@ class Template:
 
         A view that makes up `share` of the mean is first taken out of it, or it would agree with itself.
         """
-        cross = np.einsum("c...,c...->...", self.probes[-1], view.features)
-        cross, power = self.pool(np.stack([cross, self.weight * energy_of(view.features)[0]]))
-        own, share = self.own_response[-1], min(float(share), 0.5)
-        return np.stack([cross - share * power, power, np.maximum(own - 2 * share * cross + share**2 * power, 0)])
+        products = np.empty((2, *self.weight.shape), np.float32)
+        _products(self.probes[-1].ravel(), self.weight.ravel(), view.features.ravel(), products.ravel())
+        pooled, sums = self.pool(products), np.empty((3, *self.grid), np.float32)
+        _leave_out(pooled.reshape(2, -1), self.own_response[-1].ravel(), min(float(share), 0.5), sums.reshape(3, -1))
+        return sums
 
     def correlation(self, sums: np.ndarray) -> float:
         """Of a view with the mean, where the set has structure."""

@@ -31,8 +31,18 @@ def to_bytes(record: Any) -> bytes:
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for key, array in _flatten(record, ""):
-            with archive.open(zipfile.ZipInfo(f"{key}.npy"), "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, array, (1, 0), allow_pickle=False)
+            array = array if array.flags.forc else array.copy()
+            header = _header(array.shape, not array.flags.c_contiguous, array.dtype)
+            archive.writestr(zipfile.ZipInfo(f"{key}.npy"), header + array.tobytes("A"))
+    return buffer.getvalue()
+
+
+@lru_cache(4096)
+def _header(shape: tuple[int, ...], fortran: bool, dtype: np.dtype) -> bytes:
+    if dtype.hasobject:
+        raise TypeError("a record holds an object that is neither an array nor a dataclass")
+    buffer = io.BytesIO()
+    np.lib.format.write_array_header_1_0(buffer, {"descr": dtype.str, "fortran_order": fortran, "shape": shape})
     return buffer.getvalue()
 
 

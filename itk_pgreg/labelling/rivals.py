@@ -43,6 +43,10 @@ class Attempt:
     strain: float
 
 
+def _lie_alike(pose: np.ndarray, other: np.ndarray) -> bool:
+    return bool(alike(affine.turn_of(pose[None]), affine.turn_of(other[None])).all())
+
+
 def _best(attempts: Sequence[Attempt], enough: float = 0.0) -> Attempt:
     shortfall = max(0, 0.95 - max(attempt.agreement for attempt in attempts) / enough) if enough > 0 else 0
     return max(attempts, key=lambda attempt: attempt.agreement - (STRAIN + ODD_STRAIN * shortfall) * attempt.strain)
@@ -92,6 +96,11 @@ class Contest:
             best = best if best.agreement > MIRROR_MARGIN * rival.agreement else rival
         if best.agreement >= enough:
             return best
+        # Before the searches below, which can bend a wrong start until it agrees nearly enough.
+        if not _lie_alike(best.warp.affine, rare := self.pose.without_odds(best.picture)):
+            rival = self.attempt(self._with_polarity(best.picture, rare), rare, share)
+            if rival.agreement >= max(enough, MARGIN * best.agreement):
+                return rival
         other, alikes = best, [best]  # the best of those that lie another way, and all of those that lie alike
         settled, eye = best.warp.rebased(self.judge.template.structure).affine, np.eye(len(self.locator.frame))
 
@@ -105,8 +114,7 @@ class Contest:
         for picture, pose in (
             chain(elsewhere(), zoomed) if best.agreement < FAR * enough else chain(zoomed, elsewhere())
         ):
-            turns = affine.turn_of(np.array([best.warp.affine, pose]))
-            same = bool(alike(turns, turns).all()) and picture.inverted == best.picture.inverted
+            same = _lie_alike(best.warp.affine, pose) and picture.inverted == best.picture.inverted
             found = self._attempts(picture, pose, share, thorough=same)
             if same:
                 alikes += found

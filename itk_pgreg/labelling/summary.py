@@ -7,10 +7,11 @@ from functools import partial
 import numpy as np
 
 from itk_pgreg.core import affine
-from itk_pgreg.core.filters import along_axes, reduced_shape, smooth
+from itk_pgreg.core.filters import reduced_shape, smooth
+from itk_pgreg.core.tents import spread
 from itk_pgreg.core.workers import Workers
 from itk_pgreg.figure.cutter import Cutter
-from itk_pgreg.figure.outline import main_regions
+from itk_pgreg.figure.regions import grown, main_regions, opened, with_cut_holes
 from itk_pgreg.groupwise.driver import Group, Survey, Target, survey
 from itk_pgreg.groupwise.levels import SCHEDULES
 from itk_pgreg.labelling.model import Fit, Model, Sparse, nodes_inside
@@ -21,7 +22,7 @@ from itk_pgreg.models.shape import ShapeModel
 from itk_pgreg.pose.framing import Framing
 from itk_pgreg.pose.search import PoseModel
 from itk_pgreg.starts.locator import Locator
-from itk_pgreg.transforms.warp import Warp, tent_weights
+from itk_pgreg.transforms.warp import Warp
 
 
 @dataclass(frozen=True)
@@ -71,10 +72,8 @@ def chance_of(contest: Contest, seen: Survey, workers: Workers) -> float:
 
 def object_nodes(seen: Survey, workers: Workers) -> np.ndarray:
     """The nodes of the main connected region where the images agree, with its holes filled."""
-    from scipy import ndimage  # slow to import, and labelling does not need it
-
     usual = _standard(seen, np.ones(1), workers)[0].usual * (seen.target.template.structure > 0.05)
-    agreed = ndimage.binary_dilation(ndimage.binary_opening(usual > 0.5 * np.percentile(usual, 95)))
+    agreed = grown(opened(usual > 0.5 * np.percentile(usual, 95)))
     return main_regions(agreed) if agreed.any() else np.ones(usual.shape, bool)
 
 
@@ -107,7 +106,7 @@ def summarise(
     level, seen = schedule.first[-1], survey(group, schedule.first[-1], workers)
     insides = workers.map(nodes_inside, group.pictures, seen.group.warps)
     held = np.average(insides, 0, group.shares) > 0.85  # a place that images often lack is not missed
-    nodes = object_nodes(seen, workers)
+    nodes = with_cut_holes(object_nodes(seen, workers), held)
     soft = np.clip(3 * smooth(nodes[None], 1.0)[0] - 0.5, 0, 1)
     region, shown = (_at_pixels(soft, level.spacing, frame, step) for step in (level.step, 1))
     bold, fine = (survey(group, each, workers).target for each in (schedule.bold, schedule.fine[-1]))
@@ -170,8 +169,7 @@ def _standard(seen: Survey, held: np.ndarray, workers: Workers) -> tuple[Standar
 
 
 def _at_pixels(values: np.ndarray, spacing: float, frame: Sequence[int], step: int) -> np.ndarray:
-    sides = zip(reduced_shape(frame, step), values.shape)
-    return along_axes([tent_weights(n, step / spacing, nodes) for n, nodes in sides], values)
+    return spread(values, reduced_shape(frame, step), step / spacing)
 
 
 def _object_only(target: Target, soft: np.ndarray, spacing: float) -> Target:

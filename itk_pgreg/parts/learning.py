@@ -54,5 +54,7 @@ def find_patches(
     costs, poses = (np.take_along_axis(array, choices[..., None], 2)[..., 0] for array in (found.costs, poses))
     samples = workers.map(lambda image, *where: Canvas(image).patches(*where), learners, found.chosen(choices), poses)
     best = np.argsort(np.where(choices == MISSING, np.inf, costs), 0)[: len(learners) // 2 + 1]
-    parts = PatchParts.learn(parts.sites, parts.radii, np.array(samples)[best, np.arange(len(parts.sites))])
+    parts = PatchParts.learn(
+        parts.sites, parts.radii, list(np.array(samples)[best, np.arange(len(parts.sites))]), workers.map
+    )
     return _search(parts, images, workers)[0]

@@ -1,6 +1,7 @@
 """Patch parts (thesis, 3.2.1): a mean and a spread of the features over a disc."""
 
 import itertools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -16,6 +17,8 @@ STRIDE = 2
 """A patch is sampled at every second pixel, which is also the grid of the coarse search."""
 ANGLES = (0, -0.25, 0.25, -0.5, 0.5)
 SCALES = (1, 0.85, 1.18)
+BATCH = 16
+"""The samples of this many parts fit in a core's cache."""
 
 
 @cache
@@ -46,6 +49,24 @@ def part_poses(dimension: int) -> tuple[np.ndarray, np.ndarray]:
     return poses, np.ascontiguousarray(np.argsort(distances, kind="stable")[:, 1:5])
 
 
+def _estimate(samples: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The `PatchParts` fields of parts that use the first `counts` of the lattice points in `samples`."""
+    used = np.broadcast_to((np.arange(samples.shape[2]) < counts[:, None])[..., None], samples.shape[1:])
+    used = used.astype(np.float32)
+    count = used.sum((1, 2), keepdims=True)
+    samples = used * (samples - (samples * used).sum((2, 3), keepdims=True) / count)
+    samples /= np.sqrt((samples**2).sum((2, 3), keepdims=True) / count + 0.01)
+    mean = samples.mean(0)
+    misses = np.abs(samples - mean)
+    # Few examples understate the spread, so it is drawn toward a constant.
+    spread = (misses.sum(0) + 6 * 0.6) / (len(samples) - 1 + 6)
+    weight = used / (spread * count)
+    costs = (misses * weight).sum((2, 3))
+    beta = 1 / np.sqrt(((len(samples) - 1) * costs.var(0) + 20 * 0.1**2) / (len(samples) - 1 + 20))
+    # A spread is a mean absolute miss, so a true match's fit is about 1 before it is scaled by beta.
+    return mean, weight * beta[:, None, None], beta
+
+
 @dataclass(frozen=True)
 class PatchParts:
     """A set of parts. Lengths are pixels of the view in which they are sought.
@@ -65,23 +86,17 @@ class PatchParts:
     usual: np.ndarray
 
     @classmethod
-    def learn(cls, sites: np.ndarray, radii: np.ndarray, samples: np.ndarray) -> "PatchParts":
-        """Estimate the parts from `samples` ``(examples, parts, lattice points, channels)``."""
-        used = np.arange(samples.shape[2]) < sample_count(radii, sites.shape[1])[:, None]
-        used = np.broadcast_to(used[..., None], samples.shape[1:]).astype(np.float32)
-        count = used.sum((1, 2), keepdims=True)
-        samples = used * (samples - (samples * used).sum((2, 3), keepdims=True) / count)
-        samples /= np.sqrt((samples**2).sum((2, 3), keepdims=True) / count + 0.01)
-        mean = samples.mean(0)
-        misses = np.abs(samples - mean)
-        # Few examples understate the spread, so it is drawn toward a constant.
-        spread = (misses.sum(0) + 6 * 0.6) / (len(samples) - 1 + 6)
-        weight = used / (spread * count)
-        costs = (misses * weight).sum((2, 3))
-        beta = 1 / np.sqrt(((len(samples) - 1) * costs.var(0) + 20 * 0.1**2) / (len(samples) - 1 + 20))
-        weight *= beta[:, None, None]
-        # A spread is a mean absolute miss, so a true match's fit is about 1 before it is scaled by beta.
-        return cls(sites, radii, mean.astype(np.float32), weight.astype(np.float32), beta.astype(np.float32))
+    def learn(
+        cls, sites: np.ndarray, radii: np.ndarray, samples: Sequence[np.ndarray], mapper: Callable = map
+    ) -> "PatchParts":
+        """Estimate the parts from each example's `samples` ``(parts, lattice points, channels)``."""
+        counts = sample_count(radii, sites.shape[1])
+
+        def some(first: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+            chosen = slice(first, first + BATCH)
+            return _estimate(np.array([example[chosen] for example in samples], np.float32), counts[chosen])
+
+        return cls(sites, radii, *map(np.concatenate, zip(*mapper(some, range(0, len(sites), BATCH)))))
 
     def squares(self) -> np.ndarray:
         """The means as little images with `STRIDE` pixels to a sample: ``(parts, channels, *side)``."""

@@ -1,13 +1,15 @@
-"""Finding the candidates of patch parts: a coarse matrix product, then the L1 fit on the survivors."""
+"""Finding the candidates of patch parts: a coarse correlation, then the L1 fit on the survivors."""
 
 import math
+from functools import lru_cache
 
 import numpy as np
-from numba import uint32
-from numpy.lib.stride_tricks import sliding_window_view
 
 from itk_pgreg.core.affine import side_of
+from itk_pgreg.core.correlation import correlate, correlate_into, row_starts
+from itk_pgreg.core.features import energy_of
 from itk_pgreg.core.jit import kernel
+from itk_pgreg.core.lanes import LANES, filled, load, load_fours, most, store, total
 from itk_pgreg.core.records import CANDIDATES, MISSING
 from itk_pgreg.core.sampling import sample
 from itk_pgreg.parts.patch import RADIUS, SCALES, STRIDE, PatchParts, lattice, part_poses, sample_count
@@ -22,57 +24,67 @@ CLIMB = 5
 
 
 @kernel
-def _peaks(scores: np.ndarray, best: np.ndarray, around: np.ndarray, places: np.ndarray, poses: np.ndarray) -> None:
-    """The highest local maxima of each part's `scores` ``(parts, poses, window)``, with the best pose at each."""
-    size, top = scores.shape[2], best[2]
-    for part in range(len(scores)):
-        own, near, other = best[0], best[1], best[3]
-        for i in range(size):
-            own[i] = scores[part, 0, i]
-        for pose in range(1, scores.shape[1]):
-            for i in range(size):
-                own[i] = max(own[i], scores[part, pose, i])
-        for i in range(size):
-            near[i] = own[i]
+def _search_tile(
+    projected: np.ndarray, taps: np.ndarray, members: np.ndarray, templates: np.ndarray, starts: np.ndarray, width: int,
+    around: np.ndarray, places: np.ndarray, poses: np.ndarray,
+) -> None:  # fmt: skip
+    """The highest local maxima of each member's scores over the tile's window, with the best pose at each."""
+    size, turns = len(starts) * width, len(templates) // len(members)
+    scores, best = np.empty((len(templates), size), np.float32), np.empty((4, size + CANDIDATES), np.float32)
+    correlate_into(templates, projected, taps, starts, width, scores)
+    own, near, other, top = best[0], best[1], best[2], best[3]
+    for member in range(len(members)):
+        part = members[member]
+        for i in range(0, size, LANES):
+            value = filled(-np.inf)
+            for pose in range(turns):
+                value = most(value, load(scores, (member * turns + pose) * size + i, size - i))
+            store(own, i, size - i, value)
+            store(near, i, size - i, value)
         for stride in around:  # a running maximum along each axis suppresses overlapping candidates
-            for i in range(size):
-                other[i] = near[i]
-            for i in range(size - stride):
-                other[i] = max(other[i], near[uint32(i + stride)])
-            for i in range(size - stride):
-                other[uint32(i + stride)] = max(other[uint32(i + stride)], near[i])
+            for i in range(0, size, LANES):
+                left, ahead = size - i, size - stride - i
+                value = load(near, i, left)
+                store(other, i, left, value)
+                store(other, i, ahead, most(value, load(near, i + stride, ahead)))
+            for i in range(0, size - stride, LANES):
+                left = size - stride - i
+                store(other, i + stride, left, most(load(other, i + stride, left), load(near, i, left)))
             near, other = other, near
         top[:MISSING] = -np.inf
         for i in range(size):
-            if own[i] == near[i] and own[i] > top[MISSING - 1] and own[i] != 0:
+            if (own[i] > top[MISSING - 1]) & (own[i] == near[i]) and own[i] != 0:
                 k = MISSING - 1
                 while k > 0 and top[k - 1] < own[i]:
                     top[k], places[part, k] = top[k - 1], places[part, k - 1]
                     k -= 1
                 top[k], places[part, k] = own[i], i
         for k in range(MISSING):
-            for pose in range(scores.shape[1]):
-                if scores[part, pose, places[part, k]] == top[k]:
+            at = places[part, k]
+            places[part, k] = starts[at // width] + at % width
+            for pose in range(turns):
+                if scores[member * turns + pose, at] == top[k]:
                     poses[part, k] = pose
 
 
 @kernel
 def _fit(
-    image: np.ndarray, place: int, offsets: np.ndarray, count: int, mean: np.ndarray, weight: np.ndarray,
-    values: np.ndarray,
+    image: np.ndarray, place: int, offsets: np.ndarray, pose: int, counts: tuple[int, int], means: np.ndarray,
+    weights: np.ndarray, first: int, values: np.ndarray,
 ) -> np.float32:  # fmt: skip
-    """Equation 3.5 at one place and pose."""
-    total = power = cost = np.float32(0)
-    for i in range(count):
-        value = image[uint32(place + offsets[i])]
-        values[i] = value
-        total += value
-        power += value * value
-    centre = total / np.float32(count)
-    scale = np.float32(1) / np.sqrt(max(power / np.float32(count) - centre * centre, np.float32(0)) + np.float32(0.01))
-    for i in range(count):
-        cost += weight[i] * abs((values[i] - centre) * scale - mean[i])
-    return cost
+    """Equation 3.5 at one place and pose. `counts` are the patch's numbers, with their padding and without."""
+    count, share = counts[0], np.float32(1 / counts[1])
+    sums = squares = cost = filled(0)
+    for i in range(0, count, LANES):
+        store(values, i, LANES, load_fours(image, place, offsets, pose * offsets.shape[1] + i // 4))
+        value = load(values, i, count - i)
+        sums, squares = sums + value, squares + value * value
+    centre = total(sums) * share
+    scale = np.float32(1) / np.sqrt(max(total(squares) * share - centre * centre, np.float32(0)) + np.float32(0.01))
+    for i in range(0, count, LANES):
+        miss = (load(values, i, LANES) - centre) * scale - load(means, first + i, LANES)
+        cost += load(weights, first + i, LANES) * most(miss, 0 - miss)
+    return total(cost)
 
 
 @kernel
@@ -83,37 +95,49 @@ def _climb(
 ) -> None:  # fmt: skip
     """Fit each candidate; the leading ones also try a step along each axis, then the nearest poses."""
     for part in range(len(places)):
-        mean, weight, count = means[part], weights[part], counts[part]
+        first, count = part * means.shape[1], (counts[part, 0], counts[part, 1])
         for k in range(MISSING):
             place, pose = places[part, k], poses[part, k]
-            cost = _fit(image, place, offsets[pose], count, mean, weight, values)
+            cost = _fit(image, place, offsets, pose, count, means, weights, first, values)
             if k < CLIMB:
                 for stride in strides:
                     for trial in (place - stride, place + stride):
-                        other = _fit(image, trial, offsets[pose], count, mean, weight, values)
+                        other = _fit(image, trial, offsets, pose, count, means, weights, first, values)
                         if other < cost:
                             cost, place = other, trial
                             break
                 for trial in nearby[pose]:
-                    other = _fit(image, place, offsets[trial], count, mean, weight, values)
+                    other = _fit(image, place, offsets, trial, count, means, weights, first, values)
                     if other < cost:
                         cost, pose = other, trial
             places[part, k], poses[part, k], costs[part, k] = place, pose, cost
 
 
+def _in_fours(array: np.ndarray, axes: int) -> np.ndarray:
+    """With zeros after each of the last `axes`, up to a multiple of four."""
+    return np.pad(array, [(0, 0)] * (array.ndim - axes) + [(0, -n % 4) for n in array.shape[-axes:]])
+
+
+@lru_cache(16)
+def _patch_offsets(strides: tuple[int, ...]) -> np.ndarray:
+    """``(poses, lattice points)``, with the points padded to a multiple of four."""
+    turned = np.rint(lattice(len(strides)) @ part_poses(len(strides))[0].transpose(0, 2, 1)).astype(int)
+    return _in_fours(turned @ strides, 1)
+
+
 class Canvas:
-    """A feature image, padded and with its channels last, so that a patch is a list of flat offsets."""
+    """A feature image, padded and with its channels last and in fours, so that a patch is a list of flat offsets."""
 
     def __init__(self, features: np.ndarray) -> None:
-        dimension, channels = features.ndim - 1, len(features)
+        dimension, self.channels, depth = features.ndim - 1, len(features), len(features) + -len(features) % 4
         self.border = math.ceil(max(SCALES) * (RADIUS[dimension] + 1)) + 2
-        padded = np.pad(np.moveaxis(features, 0, -1), [(self.border, self.border)] * dimension + [(0, 0)])
-        self.pixels, self.shape = np.ascontiguousarray(padded).ravel(), padded.shape[:-1]
-        self.strides = channels * np.array([math.prod(self.shape[axis + 1 :]) for axis in range(dimension)])
-        turned = np.rint(lattice(dimension) @ part_poses(dimension)[0].transpose(0, 2, 1)).astype(int)
-        self.offsets = (
-            ((turned @ self.strides)[..., None] + np.arange(channels)).reshape(len(turned), -1).astype(np.int32)
-        )
+        self.shape = tuple(n + 2 * self.border for n in features.shape[1:])
+        padded = np.zeros((*self.shape, depth), np.float32)
+        inner = padded[(slice(self.border, -self.border),) * dimension]
+        for channel, values in enumerate(features):  # one copy of all would move three numbers at a time
+            inner[..., channel] = values
+        self.pixels, self.strides = padded.ravel(), np.array(padded.strides[:-1]) // padded.itemsize
+        self.offsets = _patch_offsets(tuple(self.strides.tolist()))
 
     def places(self, points: np.ndarray) -> np.ndarray:
         inner = np.clip(np.rint(points).astype(int), 0, np.array(self.shape) - 2 * self.border - 1)
@@ -124,8 +148,8 @@ class Canvas:
 
     def patches(self, points: np.ndarray, poses: np.ndarray | int = 0) -> np.ndarray:
         """``(points, lattice points, channels)``."""
-        values = self.pixels[self.places(points)[:, None] + self.offsets[poses]]
-        return values.reshape(len(points), -1, self.strides[-1])
+        places = self.places(points)[:, None] + self.offsets[poses, : len(lattice(len(self.shape)))]
+        return self.pixels.reshape(-1, self.strides[-1]).take(places // self.strides[-1], 0)[..., : self.channels]
 
 
 class PartFinder:
@@ -145,9 +169,13 @@ class PartFinder:
             count * fields.shape[1], -1
         )
         rows /= np.linalg.norm(rows, axis=1, keepdims=True) + 1e-9
-        self.basis = _whitened_directions(rows)
-        templates = (rows @ self.basis).reshape(count, fields.shape[1], -1)
-        # Neighbouring parts share one search window, and so one matrix product.
+        basis = _whitened_directions(rows)
+        self.filters = np.ascontiguousarray(np.moveaxis(basis.T.reshape(-1, *window.shape[1:], channels), -1, 1))
+        templates = (rows @ basis).reshape(count, fields.shape[1], -1)
+        self.means, self.weights = (_in_fours(array, 2).reshape(count, -1) for array in (parts.mean, parts.weight))
+        widths = parts.mean.shape[2] + -parts.mean.shape[2] % 4, parts.mean.shape[2]
+        self.counts = np.outer(sample_count(parts.radii, dimension), widths)
+        # Neighbouring parts share one search window, and so the loads from it.
         coarse, side = -(-np.array(shape) // STRIDE), side_of(shape) / STRIDE
         sites = np.clip(parts.sites / STRIDE, 0, coarse - 1)
         tiles = np.unique(sites // (0.8 * REACH * side), axis=0, return_inverse=True)[1].ravel()
@@ -156,19 +184,20 @@ class PartFinder:
             members = np.flatnonzero(tiles == tile)
             low = np.maximum((sites - spans)[members].min(0), 0).astype(int)
             high = np.minimum((sites + spans)[members].max(0) + 1, coarse).astype(int)
-            self.tiles.append((members, low, high, templates[members].reshape(-1, templates.shape[-1])))
+            rows = templates[members].reshape(-1, templates.shape[-1])
+            around = np.array([math.prod((high - low)[axis + 1 :]) for axis in range(dimension)])
+            self.tiles.append((members, rows, row_starts(low, high, coarse), int(high[-1] - low[-1]), around))
 
     def __call__(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Points ``(parts, CANDIDATES, D)``, costs and pose numbers, each part's best fit first."""
         parts, canvas, dimension = self.parts, Canvas(features), features.ndim - 1
         points, poses = self._coarse(features[:-dimension])
         places, costs = canvas.places(points), np.zeros(poses.shape, np.float32)
-        mean, weight = (array.reshape(len(array), -1) for array in (parts.mean, parts.weight))
-        counts, nearby = sample_count(parts.radii, dimension) * len(features), part_poses(dimension)[1]
-        values = np.empty(mean.shape[1], np.float32)
+        fours = (canvas.offsets[..., None] + np.arange(0, canvas.strides[-1], 4)).astype(np.int32)
         _climb(
-            canvas.pixels, canvas.offsets, canvas.strides, nearby, counts, mean, weight, values, places, poses, costs
-        )
+            canvas.pixels, fours.reshape(len(fours), -1), canvas.strides, part_poses(dimension)[1], self.counts,
+            self.means, self.weights, np.empty(self.means.shape[1], np.float32), places, poses, costs,
+        )  # fmt: skip
         costs -= parts.usual[:, None]
         costs[:, MISSING] = np.inf
         order = np.argsort(costs, kind="stable")
@@ -177,23 +206,15 @@ class PartFinder:
         return canvas.points(places).astype(np.float32), costs, poses
 
     def _coarse(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        dimension = features.ndim - 1
-        small = np.moveaxis(features, 0, -1)[(slice(None, None, STRIDE),) * dimension]
-        padded = np.ascontiguousarray(np.pad(small, [(self.half, self.half)] * dimension + [(0, 0)]))
-        windows = sliding_window_view(padded, (*(2 * self.half + 1,) * dimension, len(features)))
-        projected = (windows.reshape(-1, len(self.basis)) @ self.basis).reshape(*small.shape[:-1], -1)
-        power = np.einsum("...k,...k->...", projected, projected)
-        projected /= np.sqrt(power + 0.3 * power.mean() + 1e-12)[..., None]
-        points = np.zeros((len(self.parts.sites), CANDIDATES, dimension), int)
-        poses = np.zeros(points.shape[:2], int)
-        for members, low, high, templates in self.tiles:
-            window, shape = projected[tuple(map(slice, low, high))].reshape(-1, projected.shape[-1]), high - low
-            scores = (templates @ window.T).reshape(len(members), -1, len(window))
-            places, turns = np.zeros((2, len(members), CANDIDATES), int)
-            around = np.array([math.prod(shape[axis + 1 :]) for axis in range(dimension)])
-            _peaks(scores, np.empty((4, len(window) + CANDIDATES), np.float32), around, places, turns)
-            points[members], poses[members] = STRIDE * (np.stack(np.unravel_index(places, shape), -1) + low), turns
-        return points, poses
+        small = features[(slice(None), *(slice(None, None, STRIDE),) * (features.ndim - 1))]
+        shape = small.shape[1:]
+        projected = correlate(self.filters, small, [0] * len(shape), shape)
+        power = energy_of(projected)
+        projected *= 1 / np.sqrt(power + 0.3 * power.mean() + 1e-12)
+        places, poses = np.zeros((2, len(self.parts.sites), CANDIDATES), int)
+        for tile in self.tiles:
+            _search_tile(projected.ravel(), np.arange(0, projected.size, power.size), *tile, places, poses)
+        return STRIDE * np.stack(np.unravel_index(places, shape), -1), poses
 
 
 def _whitened_directions(rows: np.ndarray) -> np.ndarray:

@@ -1,16 +1,17 @@
 """A semi-exhaustive search for a whole object, over turns, mirrors, scales and shifts."""
 
 import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from itk_pgreg.core import affine
 from itk_pgreg.core.affine import side_of
-from itk_pgreg.core.features import describe
+from itk_pgreg.core.correlation import correlate
+from itk_pgreg.core.features import describe, energy_of
 from itk_pgreg.core.filters import reduced_shape
 from itk_pgreg.core.picture import Picture
 from itk_pgreg.pose.sketch import sketch, turned
@@ -52,15 +53,16 @@ class Poses:
 
 
 class Finder:
-    """Finds sketches in pictures. All turns of all sketches meet all windows in one matrix product."""
+    """Finds sketches in pictures. All turns of all sketches meet all windows in one correlation."""
 
     def __init__(self, drawings: Sequence[np.ndarray], turns: np.ndarray, fill: float = 1.0) -> None:
         """`fill` is the share of a picture's side that the sketched object usually takes."""
         self.turns, self.fill = turns, fill
         self.centres = np.array([(np.array(d.shape[1:]) - 1) / 2 for d in drawings])
-        self.radius = int(np.ceil(self.centres.max()))
-        rows = np.array([turned(d, turn, self.radius).ravel() for d in drawings for turn in turns])
-        self.rows = rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-9)
+        radius = int(np.ceil(self.centres.max()))
+        rows = np.array([turned(d, turn, radius) for d in drawings for turn in turns])
+        self.rows = rows / (np.sqrt((rows**2).sum(tuple(range(1, rows.ndim)), keepdims=True)) + 1e-9)
+        self.window = np.ones_like(rows[:1, :1])
 
     def __call__(self, picture: Picture, every: int = 1, avoid: Ball | None = None) -> list[Poses]:
         """The poses of each sketch in `picture`, trying `every` so many of the sizes, with no centre in `avoid`."""
@@ -77,21 +79,20 @@ class Finder:
 
     def _scan(self, picture: Picture, size: float, avoid: Ball | None) -> tuple[np.ndarray, np.ndarray]:
         """Each row's best score and centre, with cells of `size` pixels."""
-        dimension, radius = len(picture.shape), self.radius
-        shape = np.maximum(np.ceil(np.array(picture.shape) / size).astype(int), 3)
+        dimension = len(picture.shape)
+        shape = [max(math.ceil(n / size), 3) for n in picture.shape]
         drawing = sketch(picture, affine.scaling(size, dimension), shape)
-        margin = np.minimum(shape // 3, CELLS[dimension] // 3)  # the object's centre is not at the film's edge
-        padded = np.pad(drawing, [(0, 0)] + [(radius, radius)] * dimension)
-        windows = sliding_window_view(padded, (len(drawing), *(2 * radius + 1,) * dimension))[0]
-        windows = windows[tuple(slice(m, n - m) for m, n in zip(margin, shape))]
-        flat = windows.reshape(-1, self.rows.shape[1])
+        low = [min(n // 3, CELLS[dimension] // 3) for n in shape]  # the object's centre is not at the film's edge
+        high, energy = [n - margin for n, margin in zip(shape, low)], energy_of(drawing)
         # Half of the norm is the whole picture's: a pose should also account for what is in the picture.
-        power = np.sqrt(np.einsum("ij,ij->i", flat, flat) * (drawing**2).sum())
-        scores = self.rows @ flat.T / np.sqrt(power + 1e-9)
-        centres = size * (affine.as_points(np.indices(windows.shape[:dimension])) + margin)
+        power = np.sqrt(correlate(self.window, energy, low, high)[0] * energy.sum())
+        factors = 1 / np.sqrt(power.ravel() + 1e-9)
+        centres = size * (affine.as_points(np.indices(power.shape)) + low)
         if avoid:
-            scores[:, np.linalg.norm(centres - avoid[0], axis=1) < avoid[1]] = 0
-        return scores.max(1), centres[scores.argmax(1)]
+            factors[np.linalg.norm(centres - avoid[0], axis=1) < avoid[1]] = 0
+        scores = correlate(self.rows, drawing, low, high).reshape(len(self.rows), -1) * factors
+        best = scores.argmax(1)
+        return scores[np.arange(len(best)), best], centres[best]
 
 
 def alike(turns: np.ndarray, others: np.ndarray) -> np.ndarray:
@@ -161,9 +162,16 @@ class PoseModel:
                 best.append(turn)
         return found.matrices[best] @ affine.scaling(1 / self.cell, len(picture.shape))
 
+    def without_odds(self, picture: Picture) -> np.ndarray:
+        """The pose that scores best, however rare its turn."""
+        return self._best(self._finder(picture)[0])
+
+    def _best(self, found: Poses) -> np.ndarray:
+        return found.matrices[found.scores.argmax()] @ affine.scaling(1 / self.cell, self.turns.shape[-1])
+
     def apart_from(self, picture: Picture, centre: np.ndarray, distance: float) -> np.ndarray | None:
         """The best pose at least `distance` from a `centre` in `picture`, if it is nearly as good as any."""
         found = self._finder(picture, avoid=(centre, distance))[0]
         if found.scores.max() < SECOND * self._finder(picture, every=2)[0].scores.max():
             return None
-        return found.matrices[found.scores.argmax()] @ affine.scaling(1 / self.cell, len(picture.shape))
+        return self._best(found)

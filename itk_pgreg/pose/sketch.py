@@ -9,6 +9,8 @@ import numpy as np
 from itk_pgreg.core import affine
 from itk_pgreg.core.features import normalise
 from itk_pgreg.core.filters import gradient, smooth
+from itk_pgreg.core.jit import kernel
+from itk_pgreg.core.lanes import LANES, filled, load, store
 from itk_pgreg.core.picture import Picture
 from itk_pgreg.core.sampling import sample
 
@@ -26,14 +28,30 @@ def _basis(dimension: int) -> np.ndarray:
     return np.array([m / np.linalg.norm(m) for m in pairs + diagonals], np.float32)
 
 
+@kernel
+def _tensor(slopes: np.ndarray, basis: np.ndarray, result: np.ndarray) -> None:
+    """``result[k] = sum g' basis[k] g`` over the channels' gradients ``g``."""
+    dimension, channels, count = slopes.shape
+    for i in range(0, count, LANES):
+        for k in range(len(basis)):
+            left, value = count - i, filled(0)
+            for at in range(i, channels * count, count):
+                for a in range(dimension):
+                    first = load(slopes, a * channels * count + at, left)
+                    for b in range(dimension):
+                        value += basis[k, a, b] * first * load(slopes, b * channels * count + at, left)
+            store(result, k * count + i, left, value)
+
+
 def sketch(picture: Picture, to_picture: np.ndarray, shape: Sequence[int]) -> np.ndarray:
     """The structure tensor, less its trace, on a grid that `to_picture` places: ``(k, *shape)``."""
     dimension = len(shape)
     values, inside = picture.view_affine(to_picture @ affine.scaling(1 / FINE, dimension), [FINE * n for n in shape])
     slopes = gradient(values)
     normalise(slopes.reshape(-1, *inside.shape), inside, LOCAL, FLOOR)
-    tensor = np.einsum("ac...,bc...->ab...", slopes, slopes).reshape(dimension**2, -1)
-    return smooth((_basis(dimension).reshape(-1, dimension**2) @ tensor).reshape(-1, *inside.shape), POOL, step=FINE)
+    tensor = np.empty((len(_basis(dimension)), *inside.shape), np.float32)
+    _tensor(slopes.reshape(dimension, len(values), -1), _basis(dimension), tensor.ravel())
+    return smooth(tensor, POOL, step=FINE)
 
 
 def turned(drawing: np.ndarray, turn: np.ndarray, radius: int) -> np.ndarray:

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 from numba import uintp
 
-from itk_pgreg.core.filters import along_axes, smooth
+from itk_pgreg.core.filters import smooth
 from itk_pgreg.core.jit import kernel
 from itk_pgreg.core.sampling import sample
+from itk_pgreg.core.tents import spread
 from itk_pgreg.retrieval.pattern import BODY_PIXELS, Pattern, blur_inside
-from itk_pgreg.transforms.warp import tent_weights
 
 FEWEST_SPOTS, PIXELS_PER_SPOT = 250, 350
 SMALL_SPOT = 2.3
@@ -113,7 +113,7 @@ def _flatten(pattern: Pattern) -> np.ndarray:
 
 def _local_mean(layers: np.ndarray) -> np.ndarray:
     mean = blur_inside(smooth(layers, 1.5, step=3), SURROUND / 3)
-    return along_axes([tent_weights(n, 1 / 3, nodes) for n, nodes in zip(layers.shape[1:], mean.shape)], mean)
+    return spread(mean, layers.shape[1:], 1 / 3)
 
 
 def _scale_space(layers: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:

@@ -7,10 +7,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from itk_pgreg.core import affine
-from itk_pgreg.core.filters import along_axes, gradient
+from itk_pgreg.core.filters import gradient
 from itk_pgreg.core.sampling import sample
+from itk_pgreg.core.tents import spread
 from itk_pgreg.transforms import tps
-from itk_pgreg.transforms.warp import grid_shape, node_field, tent_weights
+from itk_pgreg.transforms.warp import grid_shape, node_field
 
 JUDGES = 16
 """How many images a model is judged on."""
@@ -49,7 +50,6 @@ class Utility:
         self.nodes = node_field(grid_shape(shape, CELL), CELL)
         self.centres = sites / self.side
         self.design = tps.design_matrix(affine.as_points(self.nodes) * step / self.side, self.centres)
-        self.spread = [tent_weights(n, 1 / CELL, nodes) for n, nodes in zip(shape, self.nodes.shape[1:])]
         self.baseline = float(np.mean([np.abs(image).sum(0).mean() for image in self.images]))
 
     def __call__(self, parts: np.ndarray, points: np.ndarray, found: np.ndarray) -> float:
@@ -59,8 +59,7 @@ class Utility:
         fitted = tps.coefficients(centres, points[:count] / self.side - centres, SLACK / (found[:count] + 1e-6))
         moves = (design @ fitted * (self.side / self.step)).transpose(0, 2, 1).reshape(count, *self.nodes.shape)
         positions = self.nodes + moves.astype(np.float32)
-        volumes = along_axes(self.spread, np.clip(volume_ratios(positions, CELL), 0, 2))
-        views = np.array(
-            [sample(image, field) for image, field in zip(self.images, along_axes(self.spread, positions))]
-        )
+        shape = self.images[0].shape[1:]
+        volumes = spread(np.clip(volume_ratios(positions, CELL), 0, 2), shape, 1 / CELL)
+        views = np.array([sample(*pair) for pair in zip(self.images, spread(positions, shape, 1 / CELL))])
         return self.baseline - saving(views, volumes)

@@ -43,6 +43,6 @@ def start_from_affine(posed: PosedSet, workers: Workers) -> Start:
         basis = np.array([np.multiply.outer(unit, term) for unit in np.eye(dimension) for term in terms], np.float32)
         matrices = np.array([w.affine for w in workers.map(partial(_fit, target, basis), posed.pictures, warps)])
     warps = [Warp.from_affine(matrix, frame, start_spacing(frame)) for matrix in matrices]
-    warps = centred(warps, np.ones(count), np.ones(warps[0].grid), workers)
+    warps = centred([warp.rebased(np.ones(warp.grid)) for warp in warps], np.ones(count), workers)
     nothing = np.zeros((count, 0, dimension))
     return Start(warps, affine.corners(frame), nothing[0], np.zeros(0), nothing, nothing[..., 0])

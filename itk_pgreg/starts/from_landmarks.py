@@ -48,7 +48,7 @@ def start_from_landmarks(search: PartSearch, marks: np.ndarray, votes: int) -> S
         examples = np.array([np.resize(np.flatnonzero(column), min(known.sum(0).max(), 16)) for column in known.T]).T
         canvases = {k: Canvas(search.images[k]) for k in np.unique(examples)}
         samples = [[canvases[k].patches(placed[k, [i]] / step)[0] for i, k in enumerate(row)] for row in examples]
-        candidates = search.patches(PatchParts.learn(sites / step, radii, np.array(samples)))
+        candidates = search.patches(PatchParts.learn(sites / step, radii, list(map(np.array, samples))))
         alpha = voting.geometry_weight(candidates, search.utility(sites), search.rng, search.workers)
         subsets = voting.random_subsets(len(sites), votes, search.rng)
         matches = voting.voted_matches(candidates, subsets, alpha, search.workers)

@@ -89,7 +89,7 @@ class PartSearch:
             return found
         sites, radii = grid_sites(self.region[(slice(None, None, int(self.step)),) * self.region.ndim], PARTS)
         _check_enough(sites)
-        return self.patches(PatchParts.learn(sites, radii, Canvas(self.images[reference]).patches(sites)[None]))
+        return self.patches(PatchParts.learn(sites, radii, [Canvas(self.images[reference]).patches(sites)]))
 
 
 def _check_enough(sites: np.ndarray) -> None:

@@ -88,7 +88,7 @@ class Locator:
         def patches(k: int) -> np.ndarray:
             return Canvas(describe_for_patches(*group.warps[k].view(group.pictures[k], shape, STEP))).patches(sites)
 
-        parts = PatchParts.learn(sites, radii, np.array(workers.map(patches, np.sort(best)[:EXAMPLES])))
+        parts = PatchParts.learn(sites, radii, workers.map(patches, np.sort(best)[:EXAMPLES]), workers.map)
         warps = [group.warps[k].regrid(frame, spacing) for k in best]
         structure = sample(template.structure[None], warps[0].nodes() / template.level.spacing)[0]
         modes = shape_modes(warps, np.ones(len(best)), structure, min(MODES, len(best) // 2))

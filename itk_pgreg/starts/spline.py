@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from itk_pgreg.core import affine
+from itk_pgreg.core.cholesky import solve_in_place
 from itk_pgreg.core.records import Matches
 from itk_pgreg.core.workers import Workers
 from itk_pgreg.transforms import tps
@@ -49,7 +50,8 @@ class SplineStart:
         for slack in (8 * SLACK, 3 * SLACK, SLACK):
             roots = np.sqrt(weights * trust / slack)[:, None]
             rows = roots * self.at_sites
-            fitted = np.linalg.solve(rows.T @ rows + self.energy, rows.T @ (roots * moves))
+            solve_in_place(rows.T @ rows + self.energy, sides := (roots * moves).T @ rows)
+            fitted = sides.T
             trust = 1 / (1 + ((self.at_sites @ fitted - moves) ** 2).sum(1) / OUTLIER**2)
         return fitted
 

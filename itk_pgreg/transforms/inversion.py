@@ -1,4 +1,4 @@
-"""Whether a control-grid displacement can be inverted, and its inverse.
+"""The inverse of a control-grid displacement.
 
 A plane is handled as a volume with one layer and no motion across it, so one kernel serves both.
 """
@@ -6,8 +6,9 @@ A plane is handled as a volume with one layer and no motion across it, so one ke
 from functools import lru_cache
 
 import numpy as np
+from numba import uintp
 
-from itk_pgreg.core.jit import kernel
+from itk_pgreg.core.jit import inlined, kernel
 
 _TOLERANCE = 1e-4  # in cells
 _LAST_STEP = 2e-3  # what a step this short leaves is far smaller, so it is not checked
@@ -33,49 +34,19 @@ def _determinant(a: tuple, b: tuple, c: tuple) -> float:
 
 
 @kernel
-def _corner_jacobians(moved: np.ndarray, smallest: np.ndarray) -> None:
-    nz, ny, nx = smallest.shape
-    for z in range(nz):
-        for y in range(ny):
-            for x in range(nx):
-                p, q, r = moved[z, y, x, 0], moved[z, y, x, 1], moved[z, y, x, 2]
-                least = np.inf
-                for k in (z - 1, z + 1) if nz > 1 else (z, -1):
-                    if not 0 <= k < nz:
-                        continue
-                    a = (moved[k, y, x, 0] - p + np.float32(nz == 1), moved[k, y, x, 1] - q, moved[k, y, x, 2] - r)
-                    for j in (y - 1, y + 1):
-                        for i in (x - 1, x + 1):
-                            if 0 <= j < ny and 0 <= i < nx:
-                                b = (moved[z, j, x, 0] - p, moved[z, j, x, 1] - q, moved[z, j, x, 2] - r)
-                                c = (moved[z, y, i, 0] - p, moved[z, y, i, 1] - q, moved[z, y, i, 2] - r)
-                                sign = (k - z + (nz == 1)) * (j - y) * (i - x)
-                                least = min(least, sign * _determinant(a, b, c))
-                smallest[z, y, x] = least
-
-
-def smallest_jacobians(displacement: np.ndarray, spacing: float) -> np.ndarray:
-    """At each node, the least Jacobian determinant of ``x + u(x)`` among the cells that meet there."""
-    moved = _moved_nodes(displacement, spacing)
-    smallest = np.empty(moved.shape[:-1], np.float32)
-    _corner_jacobians(moved, smallest)
-    return smallest.reshape(displacement.shape[1:])
-
-
-@kernel
 def _cell(place: float, size: int) -> tuple[int, int, float, float]:
     """Two neighbouring nodes, the weight of the second, and how far `place` lies beyond the grid."""
     clamped = min(max(place, 0.0), size - 1.0)
     low = max(min(int(clamped), size - 2), 0)
-    return low, min(low + 1, size - 1), clamped - low, place - clamped
+    return uintp(low), uintp(min(low + 1, size - 1)), clamped - low, place - clamped
 
 
-@kernel
+@inlined
 def _component(moved: np.ndarray, axis: int, z: tuple, y: tuple, x: tuple) -> tuple[float, float, float, float]:
     """One component of the map at a point, and its slope along each axis."""
     value = dz = dy = dx = 0.0
     for layer in range(1 + (z[1] > z[0])):
-        k, share = z[0] + layer, z[2] if layer else 1 - z[2]
+        k, share = (z[1], z[2]) if layer else (z[0], 1 - z[2])
         a, b = moved[k, y[0], x[0], axis], moved[k, y[0], x[1], axis]
         c, d = moved[k, y[1], x[0], axis], moved[k, y[1], x[1], axis]
         top, bottom = a + x[2] * (b - a), c + x[2] * (d - c)

@@ -8,17 +8,12 @@ from functools import lru_cache
 import numpy as np
 
 from itk_pgreg.core import affine
-from itk_pgreg.core.filters import along_axes, smooth
+from itk_pgreg.core.filters import smooth
 from itk_pgreg.core.picture import Picture
 from itk_pgreg.core.sampling import sample
-from itk_pgreg.transforms.inversion import smallest_jacobians, solve_displaced
-
-
-@lru_cache(256)
-def tent_weights(count: int, step: float, nodes: int) -> np.ndarray:
-    """``(count, nodes)`` weights that interpolate linearly at 0, `step`, 2 `step`, ..., in node units."""
-    places = np.minimum(np.arange(count) * step, nodes - 1)
-    return np.maximum(0, 1 - np.abs(places[:, None] - np.arange(nodes))).astype(np.float32)
+from itk_pgreg.core.tents import spread
+from itk_pgreg.transforms.folds import smallest_jacobians
+from itk_pgreg.transforms.inversion import solve_displaced
 
 
 def grid_shape(frame: Sequence[int], spacing: float) -> tuple[int, ...]:
@@ -48,7 +43,7 @@ class Warp:
     @classmethod
     def from_positions(cls, positions: np.ndarray, spacing: float, matrix: np.ndarray) -> "Warp":
         """The warp that has the affine part `matrix` and sends its nodes to `positions` ``(D, *grid)``."""
-        moved = affine.apply_to_field(np.linalg.inv(matrix), positions.astype(np.float32))
+        moved = affine.apply_to_field(np.linalg.inv(matrix), positions)
         return cls(matrix, moved - node_field(moved.shape[1:], spacing), spacing)
 
     @property
@@ -84,8 +79,8 @@ class Warp:
 
     def field(self, shape: Sequence[int], step: float = 1.0, scale: float = 1.0) -> np.ndarray:
         """`scale` times the image positions of the frame indices 0, `step`, 2 `step`, ...: ``(D, *shape)``."""
-        weights = [tent_weights(n, step / self.spacing, nodes) for n, nodes in zip(shape, self.grid)]
-        return along_axes(weights, self.positions() * np.float32(scale))
+        scaled = affine.scaling(scale, len(shape)) @ self.affine
+        return spread(affine.apply_to_field(scaled, self.nodes() + self.displacement), shape, step / self.spacing)
 
     def view(self, picture: Picture, shape: Sequence[int], step: float = 1.0) -> tuple[np.ndarray, np.ndarray]:
         """A picture's values and inside mask in the frame, at every `step`-th index."""
@@ -97,8 +92,7 @@ class Warp:
         grid = grid_shape(frame, spacing)
         if (grid, spacing) == (self.grid, self.spacing):
             return self
-        weights = [tent_weights(n, spacing / self.spacing, old) for n, old in zip(grid, self.grid)]
-        return Warp(self.affine, along_axes(weights, self.displacement), spacing)
+        return Warp(self.affine, spread(self.displacement, grid, spacing / self.spacing), spacing)
 
     def reframed(self, to_frame: np.ndarray, frame: Sequence[int]) -> "Warp":
         """The same map from another `frame`, whose indices the affine map `to_frame` sends to this one's."""
@@ -114,20 +108,18 @@ class Warp:
         """The same nodes, with the similarity that fits them best under `weights` moved into the affine part."""
         positions = self.positions()
         source, target = affine.as_points(self.nodes()), affine.as_points(positions)
-        pose = affine.fit_similarity(source, target, weights.ravel().astype(float), mirrored=self.mirrored)
+        pose = affine.fit_similarity(source, target, weights.ravel(), mirrored=self.mirrored)
         return Warp.from_positions(positions, self.spacing, pose)
 
     def unfolded(self, least: float = 0.1) -> "Warp":
         """Smooth the displacement locally until no cell shrinks below `least` of its volume at any corner."""
         displacement = self.displacement
         for attempt in range(200):
-            # With a ring of cells around it, since the edge value that holds beyond the grid can fold too.
-            ringed = np.pad(displacement, [(0, 0)] + [(1, 1)] * len(self.grid), "edge")
-            folded = smallest_jacobians(ringed, self.spacing)[(slice(1, -1),) * len(self.grid)] < least
-            if not folded.any():
+            smallest = smallest_jacobians(displacement, self.spacing, beyond=True)
+            if not smallest.min() < least:
                 break
             reach = 0.6 + 0.1 * attempt
-            share = np.minimum(1, 3 * smooth(folded[None], reach))
+            share = np.minimum(1, 3 * smooth(smallest[None] < least, reach))
             displacement = displacement + share * (smooth(displacement, reach) - displacement)
         return replace(self, displacement=displacement)
 

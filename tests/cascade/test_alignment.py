@@ -8,7 +8,7 @@ import itk_pgreg
 from itk_pgreg.cascade.alignment import pair_of
 from itk_pgreg.core import affine
 from itk_pgreg.core.picture import Picture
-from itk_pgreg.transforms.inversion import smallest_jacobians
+from itk_pgreg.transforms.folds import smallest_jacobians
 from itk_pgreg.transforms.warp import Warp
 
 Y, X = np.indices((128, 128)) - 63.5

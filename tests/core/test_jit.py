@@ -1,11 +1,9 @@
 """What Numba's cache does and does not look after."""
 
-import ast
 import os
 import shutil
 import subprocess
 import sys
-from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -21,7 +19,7 @@ CALL = "import module; print(module.answer(), sum(module.answer.stats.cache_hits
 def install(tmp_path):
     """A folder with the decorator and one kernel."""
     (tmp_path / "itk_pgreg/core").mkdir(parents=True)
-    for name in ("__init__.py", "core/__init__.py", "core/jit.py"):
+    for name in ("__init__.py", "core/__init__.py", "core/jit.py", "core/lanes.py"):
         shutil.copy(PACKAGE / name, tmp_path / "itk_pgreg" / name)
     (tmp_path / "module.py").write_text(MODULE.format("VALUE"))
     (tmp_path / "other.py").write_text("VALUE = 1")
@@ -51,23 +49,16 @@ def test_old_code_is_not_revived_by_a_number_from_another_file_or_by_a_full_disk
     assert [call(install, room_for_the_index), call(install), call(install)] == [(-2, 0), (-2, 0), (-2, 1)]
 
 
-def test_no_kernel_imports_more_of_ours_than_numbers():
-    kernels = 0
-    for path in PACKAGE.rglob("*.py"):
-        body = ast.parse(path.read_bytes()).body
-        homes = {
-            alias.asname or alias.name: (node.module, alias.name)
-            for node in body
-            if isinstance(node, ast.ImportFrom) and "itk_pgreg" in node.module
-            for alias in node.names
-        }
-        for node in body:
-            if isinstance(node, ast.FunctionDef) and "kernel" in names_in(node.decorator_list):
-                kernels += 1
-                for module, name in (homes[name] for name in names_in(node.body) & set(homes)):
-                    assert isinstance(getattr(import_module(module), name), int | float), f"{path.name}: {node.name}"
-    assert kernels
+@pytest.mark.parametrize("decorator", ["kernel", "inlined"])
+def test_old_code_is_not_revived_by_a_change_in_a_helper_from_another_file(install, decorator):
+    (install / "module.py").write_text(MODULE.format("VALUE()"))
+    for value in (1, 2):
+        helper = f"from itk_pgreg.core.jit import {decorator}\n@{decorator}\ndef VALUE():\n    return {value}\n"
+        (install / "other.py").write_text(helper)
+        assert [call(install), call(install)] == [(value, 0), (value, 1)]
 
 
-def names_in(nodes):
-    return {part.id for node in nodes for part in ast.walk(node) if isinstance(part, ast.Name)}
+def test_a_cached_kernel_does_not_load_the_compiler(install):
+    call(install)
+    check = "import atexit, sys; atexit.register(lambda: print(int('numba.np.arraymath' in sys.modules))); "
+    assert call(install, check) == (1, 1, 0)

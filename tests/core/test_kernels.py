@@ -6,15 +6,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from itk_pgreg.core import affine
+from itk_pgreg.core import affine, features
+from itk_pgreg.core.cholesky import solve_in_place
 from itk_pgreg.core.components import principal_mixtures
+from itk_pgreg.core.correlation import correlate
 from itk_pgreg.core.features import describe
-from itk_pgreg.core.filters import along_axes, gradient, smooth
+from itk_pgreg.core.filters import gradient, smooth
 from itk_pgreg.core.picture import Picture
 from itk_pgreg.core.sampling import sample_inside
+from itk_pgreg.core.tents import pool, spread
 
 quick = settings(max_examples=30, deadline=None, derandomize=True, database=None)
-shapes = st.lists(st.integers(2, 19), min_size=2, max_size=3).map(tuple)
+shapes = st.lists(st.integers(2, 37), min_size=2, max_size=3).map(tuple)
 
 
 def noise(*shape, seed=0):
@@ -56,11 +59,51 @@ def test_gradient_matches_numpy_away_from_the_faces(shape):
         np.testing.assert_allclose(slope[inner], np.gradient(image, axis=axis)[inner], atol=1e-6)
 
 
-def test_separable_map_matches_einsum():
-    a, b, c, array = noise(3, 4), noise(2, 5), noise(7, 6), noise(2, 4, 5, 6)
-    np.testing.assert_allclose(
-        along_axes([a, b, c], array), np.einsum("iz,jy,kx,nzyx->nijk", a, b, c, array), atol=1e-4
-    )
+@quick
+@given(shapes, st.sampled_from([1 / 8, 1 / 3, 0.7, 1.0, 2.5]), st.integers(1, 9))
+def test_spreading_matches_scipy_and_pooling_is_its_adjoint(shape, ratio, nodes):
+    values, fields = noise(2, *range(nodes, nodes + len(shape))), noise(2, *shape, seed=1)
+    slow = [ndimage.map_coordinates(each, ratio * np.indices(shape), order=1, mode="nearest") for each in values]
+    np.testing.assert_allclose(spread(values, shape, ratio), slow, atol=1e-5)
+    pooled = pool(fields, values.shape[1:], ratio, 0.5)
+    assert np.vdot(pooled, values) == pytest.approx(0.5 * np.vdot(fields, slow), abs=1e-2)
+
+
+@quick
+@given(shapes, st.integers(1, 13), st.integers(0, 1))
+def test_correlation_matches_scipy(shape, count, low):
+    image, filters = noise(2, *shape), noise(count, 2, *(3, 5, 3)[: len(shape)], seed=1)
+    slow = np.array([sum(ndimage.correlate(*pair, mode="constant") for pair in zip(image, each)) for each in filters])
+    found = correlate(filters, image, [low] * len(shape), shape)
+    np.testing.assert_allclose(found, slow[(..., *[slice(low, None)] * len(shape))], atol=1e-4)
+
+
+@pytest.mark.parametrize("count", [1, 7, 40])
+def test_cholesky_matches_numpy(count):
+    root, sides = noise(count, count).astype(float), noise(3, count, seed=1).astype(float)
+    matrix = root @ root.T + 0.1 * np.eye(count)
+    slow = np.linalg.solve(matrix, sides.T).T
+    solve_in_place(np.tril(matrix), sides)
+    np.testing.assert_allclose(sides, slow, atol=1e-9)
+
+
+@quick
+@given(shapes)
+def test_fields_of_affine_maps_match_their_points(shape):
+    known = affine.matrix(noise(len(shape), len(shape)), noise(len(shape)))
+    slow = affine.apply(known, affine.as_points(np.indices(shape)))
+    for field in affine.grid_field(known, shape), affine.apply_to_field(known, np.indices(shape)):
+        np.testing.assert_allclose(affine.as_points(field), slow, atol=1e-4)
+
+
+@quick
+@given(shapes)
+def test_features_match_their_definition(shape):
+    image, inside = noise(2, *shape), (noise(*shape, seed=1) > -1).astype(np.float32)
+    band = smooth(image, features.INNER) - smooth(smooth(image, features.INNER), features.OUTER)
+    energy = smooth((band**2).sum(0)[None], features.ENERGY)[0]
+    floor = features.FLOOR * np.average(np.sqrt(energy), weights=inside)
+    np.testing.assert_allclose(describe(image, inside), band * inside / np.sqrt(energy + floor**2), atol=2e-3)
 
 
 def test_features_ignore_exposure():

@@ -46,8 +46,9 @@ def test_shape_modes_are_nearly_free_and_the_solver_solves(grid):
     assert np.linalg.norm(relieved.gradient(modes[0])) < 0.15 * np.linalg.norm(plain.gradient(modes[0]))
     root = noise(len(grid), len(grid), *grid, seed=3)
     hessian = np.einsum("ak...,bk...->ab...", root, root)
-    step = relieved.solve(hessian, force, 0.1, 200)
-    balance = np.einsum("ab...,b...->a...", hessian, step) + 0.1 * step + relieved.gradient(step)
+    start = 0.1 * noise(len(grid), *grid, seed=4)
+    step = relieved.solve(hessian, force, 2 * start, 2, 0.1, 200) / 2
+    balance = np.einsum("ab...,b...->a...", hessian, step) + 0.1 * step + relieved.gradient(start + step)
     assert np.linalg.norm(balance - force) < 0.03 * np.linalg.norm(force)
 
 
@@ -55,13 +56,13 @@ def test_shape_modes_are_nearly_free_and_the_solver_solves(grid):
 def test_correlation_volume_matches_a_slow_sum(shape, cell):
     template = Template(shape, Level(1, cell, 2, 1.0, 1), noise(2, *shape), abs(noise(*shape, seed=1)))
     view = View(noise(2, *shape, seed=2), np.ones(shape, np.float32))
-    volume, padded = search.correlation_volume(template, view), np.pad(view.features, [(0, 0)] + [(2, 2)] * len(shape))
+    volume, padded = search.Search(template).volume(view), np.pad(view.features, [(0, 0)] + [(2, 2)] * len(shape))
     owner = tuple((np.indices(shape) + cell // 2) // cell)
     for label, shift in enumerate(itertools.product(range(5), repeat=len(shape))):
         shifted = padded[(..., *(slice(s, s + n) for s, n in zip(shift, shape)))]
         slow = np.zeros(template.grid)
         np.add.at(slow, owner, (template.weight * template.mean * shifted).sum(0) / cell ** len(shape))
-        np.testing.assert_allclose(volume[label], slow, atol=1e-4)
+        np.testing.assert_allclose(volume[label], slow.ravel(), atol=1e-4)
 
 
 def test_message_passing_gives_the_exact_min_marginals_of_a_chain():
@@ -70,8 +71,25 @@ def test_message_passing_gives_the_exact_min_marginals_of_a_chain():
     paths = np.array(list(itertools.product(range(9), repeat=4)))
     totals = costs[np.arange(4), 0, paths].sum(1) + tolls[paths[:, 1:], paths[:, :-1]].sum(1)
     slow = np.array([[totals[paths[:, node] == label].min() for label in range(9)] for node in range(4)])
-    beliefs = search.smooth_beliefs(costs, layout, 0.3)[:, 0] / search.CARRY**2
+    beliefs = search.smooth_beliefs(costs[:, 0].T.copy(), layout, 0.3).T / search.CARRY**2
     np.testing.assert_allclose(beliefs - beliefs.min(1, keepdims=True), slow - totals.min(), atol=1e-4)
+
+
+@pytest.mark.parametrize("grid", [(5, 21), (3, 4, 19)])
+def test_message_passing_treats_every_line_of_nodes_alike(grid):
+    layout = search._layout(grid, 2, 1)
+    costs, tolls = noise(len(layout.shifts), *grid), 0.3 * ((layout.shifts[:, None] - layout.shifts) ** 2).sum(-1)
+    beliefs = search.smooth_beliefs(costs.reshape(len(costs), -1).copy(), layout, 0.3)
+    for axis in range(1, costs.ndim):
+        lines = np.moveaxis(costs, (axis, 0), (0, -1))
+        slow = lines.copy()
+        for order in (range(len(lines)), range(len(lines) - 1, -1, -1)):
+            message = 0
+            for here, there in itertools.pairwise(order):
+                message = ((message + lines[here])[..., None, :] + tolls).min(-1)
+                slow[there] += (message := np.minimum(message - message.min(-1, keepdims=True), 0.3 * search.JUMP))
+        costs = search.CARRY * np.moveaxis(slow, (0, -1), (axis, 0))
+    np.testing.assert_allclose(beliefs.reshape(costs.shape), costs, atol=1e-4)
 
 
 def test_the_pull_is_the_slope_of_the_squared_difference():

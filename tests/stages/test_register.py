@@ -60,8 +60,15 @@ def test_two_images_work():
     assert group_errors(atlas, truth).mean() < 0.6 and [row.status for row in atlas.rows] == ["ok", "ok"]
 
 
-def test_an_untidy_set_is_posed_and_its_strangers_and_copies_are_named():
-    images, truth = dict(IMAGES), dict(TRUTH)
+def test_noisy_images_are_not_reduced_to_their_outlines():
+    rng = np.random.default_rng(0)
+    atlas = itk_pgreg.register({name: image + rng.normal(0, 4, image.shape) for name, image in IMAGES.items()})
+    assert not atlas.model.cutter.used and group_errors(atlas, TRUTH).max() < 0.6
+
+
+@pytest.mark.parametrize("seed", [0, 2])
+def test_an_untidy_set_is_posed_and_its_strangers_and_copies_are_named(seed):
+    images, truth = hands(10, seed)
     images["hand_1"], truth["hand_1"] = np.rot90(images["hand_1"]), truth["hand_1"][:, ::-1] * (1, -1) + (0, 255)
     images["hand_2"], truth["hand_2"] = images["hand_2"][:, ::-1], truth["hand_2"] * (-1, 1) + (255, 0)
     images["hand_3"] = 255 - images["hand_3"]
@@ -73,7 +80,7 @@ def test_an_untidy_set_is_posed_and_its_strangers_and_copies_are_named():
     images["stranger"] = smooth(np.random.default_rng(0).standard_normal((1, 256, 256)), 4.0)[0]
     images["twin"] = images["hand_6"]
     atlas = itk_pgreg.register(images)
-    assert group_errors(atlas, truth).max() < 1.5
+    assert group_errors(atlas, truth).max() < 0.6
     assert atlas.row("hand_1").turn_degrees == pytest.approx(90, abs=15)
     assert [row.image for row in atlas.rows[:10] if row.mirrored] == ["hand_2"]
     assert [row.image for row in atlas.rows[:10] if row.inverted] == ["hand_3"]
@@ -98,7 +105,7 @@ def test_an_object_that_differs_from_its_ground_only_in_colour():
     colour = {name: painted(image) for name, image in IMAGES.items()}
     grey = {name: image.mean(-1) for name, image in colour.items()}
     with_colour, without = (group_errors(itk_pgreg.register(images), TRUTH).mean() for images in (colour, grey))
-    assert with_colour < 2.5 and with_colour < without / 4
+    assert with_colour < 0.5 and with_colour < without / 4
 
 
 def test_volumes_in_any_axis_order():

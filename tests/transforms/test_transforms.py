@@ -5,7 +5,7 @@ from scipy.interpolate import RBFInterpolator
 
 from itk_pgreg.core import affine
 from itk_pgreg.core.filters import smooth
-from itk_pgreg.transforms.inversion import smallest_jacobians
+from itk_pgreg.transforms.folds import smallest_jacobians
 from itk_pgreg.transforms.mapping import Mapping
 from itk_pgreg.transforms.tps import Spline
 from itk_pgreg.transforms.warp import Warp
@@ -34,6 +34,22 @@ def test_jacobian_of_a_linear_displacement_is_its_determinant(dimension):
     linear = np.eye(dimension) + np.random.default_rng(0).uniform(-0.4, 0.4, (dimension, dimension))
     displacement = np.tensordot(linear - np.eye(dimension), 8.0 * np.indices((4,) * dimension), 1)
     np.testing.assert_allclose(smallest_jacobians(displacement, 8.0), np.linalg.det(linear), atol=1e-5)
+
+
+@pytest.mark.parametrize("beyond", [False, True])
+def test_smallest_jacobians_match_a_slow_visit_of_every_corner(dimension, beyond):
+    displacement = np.random.default_rng(0).normal(0, 2, (dimension, *(3, 4, 19)[-dimension:]))
+    moves, eye = (
+        np.pad(displacement, [(0, 0)] + [(int(beyond), int(beyond))] * dimension, "edge"),
+        np.eye(dimension, dtype=int),
+    )
+    places, slow = np.moveaxis(moves / 8 + np.indices(moves.shape[1:]), 0, -1), np.full(moves.shape[1:], np.inf)
+    for cell in np.ndindex(*(n - 1 for n in slow.shape)):
+        for corner in map(np.array, np.ndindex(*(2,) * dimension)):
+            edges = [places[tuple(cell + (corner | e))] - places[tuple(cell + (corner & ~e))] for e in eye]
+            slow[tuple(cell + corner)] = min(slow[tuple(cell + corner)], np.linalg.det(edges))
+    inner = (slice(1, -1) if beyond else slice(None),) * dimension
+    np.testing.assert_allclose(smallest_jacobians(displacement, 8.0, beyond=beyond), slow[inner], atol=1e-5)
 
 
 @pytest.mark.parametrize("seed", range(4))
