@@ -127,7 +127,8 @@ def best_draft(pictures: Sequence[Picture], job: Job) -> Draft:
         clarity = draft.relearnt.clarity(workers)
     if clarity >= WEAK_SET:
         return draft
-    if not cutter.used and job.guidance.mask is None and Cutter(True).finds_outlines(pictures, workers):
+    plane = len(draft.group.frame) == 2  # nothing lies behind an object in a volume
+    if plane and not cutter.used and job.guidance.mask is None and Cutter(True).finds_outlines(pictures, workers):
         rival = _draft(pictures, Cutter(True), job)
         if rival.relearnt and rival.relearnt.clarity(workers) > clarity + OUTLINE_LEAD:
             return rival

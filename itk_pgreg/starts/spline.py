@@ -42,7 +42,8 @@ class SplineStart:
         self.at_sites = tps.design_matrix(centres, centres) @ modes
         at_nodes = tps.design_matrix(affine.as_points(self.nodes) / self.side, centres) @ modes
         self.at_nodes = at_nodes.astype(np.float32)
-        self.energy = np.diag(np.where(np.arange(modes.shape[1]) > len(frame), 1, 1e-6))
+        # Only a shift is free. Sites in a line, or in a plane of a volume, say nothing of the stretch across it.
+        self.energy = np.diag(np.where(np.arange(modes.shape[1]), 1, 1e-6))
 
     def fit(self, points: np.ndarray, confidence: np.ndarray) -> np.ndarray:
         """Coefficients of a spline near `points` ``(m, D)``, on which a match that its neighbours deny has no hold."""

@@ -10,6 +10,7 @@ from itk_pgreg.parts import sift
 from itk_pgreg.parts.patch import RADIUS, PatchParts
 from itk_pgreg.parts.search import Canvas, PartFinder
 from itk_pgreg.selection.utility import Utility, volume_ratios
+from itk_pgreg.starts.spline import SplineStart
 
 
 def texture(shape, seed=0):
@@ -70,3 +71,11 @@ def test_volume_ratio_of_a_linear_map(dimension):
     linear = np.random.default_rng(0).normal(np.eye(dimension), 0.3)
     positions = affine.grid_field(affine.matrix(4 * linear), (5,) * dimension)
     np.testing.assert_allclose(volume_ratios(positions[None], 4.0), np.linalg.det(linear), rtol=1e-4)
+
+
+def test_a_spline_through_nearly_flat_sites_keeps_the_thickness_of_a_volume():
+    rng = np.random.default_rng(0)
+    sites = np.c_[32 + rng.normal(0, 0.3, 20), rng.uniform(8, 56, (20, 2))]
+    points = sites + np.outer(sites[:, 0] - 32, [8, 0, 0])
+    warp = SplineStart(sites, (65, 65, 65)).warp(points, np.ones(20), np.eye(4))
+    assert np.abs(warp.displacement).max() < 12
