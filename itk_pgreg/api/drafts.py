@@ -13,7 +13,7 @@ from itk_pgreg.figure.cutter import Cutter
 from itk_pgreg.groupwise.driver import Group, Survey, refine, survey
 from itk_pgreg.groupwise.levels import SCHEDULES, Level
 from itk_pgreg.labelling.rivals import Contest
-from itk_pgreg.labelling.summary import chance_of, contest_of, object_nodes
+from itk_pgreg.labelling.summary import begin_chance, contest_of, object_nodes
 from itk_pgreg.labelling.verdict import WEAK_SET, clarity_of
 from itk_pgreg.pose.framing import Framing
 from itk_pgreg.pose.group import PosedSet, frame_around, pose_set
@@ -64,7 +64,7 @@ class Relearnt:
     contest: Contest
 
     def clarity(self, workers: Workers) -> float:
-        return clarity_of(self.seen.typical, chance_of(self.contest, self.seen, workers))
+        return clarity_of(self.seen.typical, begin_chance(self.contest, self.seen, workers)())
 
 
 @dataclass(frozen=True)

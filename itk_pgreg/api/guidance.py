@@ -102,6 +102,10 @@ def _reference_name(sources: Sequence[Source], reference: Any) -> str:
     name = next((source.name for source in sources if source.content is reference), None)
     if name is None and isinstance(reference, str | os.PathLike):
         name = NameIndex([source.name for source in sources]).find(os.fspath(reference))
+        if name is None and os.path.isdir(reference):  # the folder of a DICOM series
+            folder = Path(reference).resolve()
+            held = [each.name for each in sources if len(each.files) > 1 and folder in each.files[0].resolve().parents]
+            name = held[0] if len(held) == 1 else None
     if name is None:
         shown = reference if isinstance(reference, int | str | Path) else "given"
         raise InputError(f"the reference {shown} is not one of the images")

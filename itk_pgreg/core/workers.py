@@ -4,7 +4,7 @@ import os
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import FIRST_EXCEPTION, Executor, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
@@ -91,8 +91,18 @@ class Workers:
 
     def map(self, function: Callable[..., Result], *arguments: Iterable) -> list[Result]:
         """Like the built-in `map`, as a list."""
+        return self.begin(function, *arguments)()
+
+    def begin(self, function: Callable[..., Result], *arguments: Iterable) -> Callable[[], list[Result]]:
+        """Queue a `map` that has too few items to fill the cores. Returns the function that waits for it."""
         futures = [self._pool.submit(function, *row) for row in zip(*arguments, strict=True)]
-        return [self._counted(future.result()) for future in futures]
+
+        def results() -> list[Result]:
+            if not self._observer:  # waking for each result would take the GIL from the threads at work
+                wait(futures, return_when=FIRST_EXCEPTION)
+            return [self._counted(future.result()) for future in futures]
+
+        return results
 
     def _counted(self, result: Result) -> Result:
         if now := self._progress:

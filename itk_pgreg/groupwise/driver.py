@@ -127,15 +127,19 @@ class Survey:
         return usual_agreement(self.agreements)[0]
 
 
-def survey(group: Group, level: Level, workers: Workers) -> Survey:
-    """Build the mean at one level, and weigh the images anew against it."""
+def survey(group: Group, level: Level, workers: Workers, known: Survey | None = None) -> Survey:
+    """Build the mean at one level, and weigh the images anew against it.
+
+    A `known` survey of the same warps lends its views if they are of this level's size.
+    """
     frame = group.frame
 
-    def seen(picture: Picture, warp: Warp) -> tuple[Warp, View]:
+    def seen(picture: Picture, warp: Warp, view: View | None) -> tuple[Warp, View]:
         warp = warp.regrid(frame, level.spacing)
-        return warp, View.of(picture, warp, frame, level)
+        return warp, view or View.of(picture, warp, frame, level)
 
-    warps, views = map(list, zip(*workers.map(seen, group.pictures, group.warps)))
+    lent = known.views if known and known.target.template.level.step == level.step else [None] * len(group.warps)
+    warps, views = map(list, zip(*workers.map(seen, group.pictures, group.warps, lent)))
     template = Template.of(views, group.shares, frame, level, workers.map)
     # What lies at the edge of most films is the film's own, however well the images agree on it.
     clear = np.mean([picture.clear_of_edge(warp.positions()) for picture, warp in zip(group.pictures[:32], warps)], 0)
@@ -169,7 +173,8 @@ def escape(bold: Target, judge: Target, picture: Picture, warp: Warp) -> Warp:
 
 def escape_all(group: Group, bold: Level, judge: Level, workers: Workers) -> Group:
     """`escape` for the images that fit well. The coarse look of an unusual one would only mislead it."""
-    coarse, seen = survey(group, bold, workers).target, survey(group, judge, workers)
+    seen = survey(group, judge, workers)
+    coarse = survey(group, bold, workers, seen).target
 
     def tried(picture: Picture, warp: Warp, share: float) -> Warp:
         return escape(coarse, seen.target, picture, warp) if share > 0 else warp

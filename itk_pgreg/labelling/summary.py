@@ -1,6 +1,6 @@
 """From a registered group to its model, its mean image and the fit of each of its images."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -63,11 +63,12 @@ def contest_of(seen: Survey, kept: np.ndarray, mirror: bool, rng: np.random.Gene
     return Contest(pose, Locator.learn(seen, kept, rng, workers), seen.target)
 
 
-def chance_of(contest: Contest, seen: Survey, workers: Workers) -> float:
-    """The agreement that the best image reaches from wrong poses."""
+def begin_chance(contest: Contest, seen: Survey, workers: Workers) -> Callable[[], float]:
+    """Begin to find the agreement that the best image reaches from wrong poses. The result waits for it."""
     best = int(seen.agreements.argmax())
     wrongly = partial(contest.chance, seen.group.pictures[best], seen.group.warps[best].affine)
-    return float(np.median(workers.map(wrongly, WRONG_TURNS)))
+    agreements = workers.begin(wrongly, WRONG_TURNS)
+    return lambda: float(np.median(agreements()))
 
 
 def object_nodes(seen: Survey, workers: Workers) -> np.ndarray:
@@ -109,19 +110,30 @@ def summarise(
     nodes = with_cut_holes(object_nodes(seen, workers), held)
     soft = np.clip(3 * smooth(nodes[None], 1.0)[0] - 0.5, 0, 1)
     region, shown = (_at_pixels(soft, level.spacing, frame, step) for step in (level.step, 1))
-    bold, fine = (survey(group, each, workers).target for each in (schedule.bold, schedule.fine[-1]))
-    bold, coarse, fine = (_object_only(target, soft, level.spacing) for target in (bold, seen.target, fine))
+    coarse = _object_only(seen.target, soft, level.spacing)
     standard, seen, locals_ = _standard(replace(seen, target=coarse), held, workers)
     contest = contest_of(seen, approach.sites, approach.mirror, rng, workers)
-    standard = replace(standard, chance=chance_of(contest, seen, workers))
+    chance = begin_chance(contest, seen, workers)
+    bold, fine = (
+        _object_only(survey(group, each, workers, seen).target, soft, level.spacing)
+        for each in (schedule.bold, schedule.fine[-1])
+    )
+    standard = replace(standard, chance=chance())
     statuses = np.array([standard.verdict(*row)[0] for row in zip(seen.agreements, locals_, insides)])
     # A set with too few ok images still needs its models, from whatever has not failed.
     good = next(np.flatnonzero(m) for m in (statuses == "ok", statuses != "failed", statuses != "") if m.sum() >= 2)
 
     sites = np.argwhere(nodes[(slice(None, None, 2),) * nodes.ndim]) * 2 * level.spacing
-    shape = ShapeModel.learn(sites, np.array([group.warps[k](sites) for k in good.tolist()]))
-    greys = workers.map(lambda k: _standard_grey(group, k, level.step, region), good)
-    appearance = AppearanceModel.learn(seen, good, np.array(greys), region)
+    greys = np.array(workers.map(lambda k: _standard_grey(group, k, level.step, region), good))
+    appearance = workers.begin(lambda each: AppearanceModel.learn(seen, good, each, region), [greys])
+    warps = [group.warps[k] for k in good.tolist()]
+    shape = workers.begin(lambda each: ShapeModel.learn(each, np.array([warp(each) for warp in warps])), [sites])
+    shares = np.isin(np.arange(len(starts)), good)
+    first = workers.map(_spline_warp, starts, seen.group.warps)
+    means = Means(
+        _mean_grey(group, group.warps, shares, 1, shown, workers),
+        _mean_grey(group, first, shares, level.step, region, workers),
+    )
 
     scales = np.array([affine.scale_of(warp.affine) for warp in group.warps])[good]
     calibrated = bool(np.isfinite(units[good]).any())
@@ -136,8 +148,8 @@ def summarise(
         coarse,
         fine,
         standard,
-        shape,
-        appearance,
+        shape()[0],
+        appearance()[0],
         region,
         approach.radii,
         pixel_size,
@@ -146,13 +158,6 @@ def summarise(
         approach.framing,
     )
     fits = workers.map(model.judged, group.pictures, group.warps, starts, seen.views, seen.parts_of_mean)
-
-    shares = np.isin(np.arange(len(fits)), good)
-    first = workers.map(_spline_warp, starts, seen.group.warps)
-    means = Means(
-        _mean_grey(group, group.warps, shares, 1, shown, workers),
-        _mean_grey(group, first, shares, level.step, region, workers),
-    )
     return model, means, fits
 
 

@@ -58,7 +58,7 @@ def pose_set(
     """Pose every picture against the best of a few trial images, then against the mean of the best half."""
     dimension = len(pictures[0].shape)
     all_turns, jury = turns(dimension, mirror), pictures[:JURY]
-    drawings = [_own_sketch(picture) for picture in pictures[:TRIALS]]
+    drawings = workers.map(_own_sketch, pictures[:TRIALS])
     trials = workers.map(partial(Finder(drawings, all_turns), every=2), jury)
     winner = int(np.median([[poses.scores.max() for poses in row] for row in trials], 0).argmax())
     matrices, scores = _choose([row[winner] for row in trials])

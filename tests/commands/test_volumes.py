@@ -13,8 +13,11 @@ from hands import table
 from scipy.spatial.transform import Rotation
 
 import itk_pgreg
+from itk_pgreg.api.guidance import check_hints
+from itk_pgreg.api.sources import sources_of
 from itk_pgreg.cli.main import main
 from itk_pgreg.core.phantoms import phantom
+from itk_pgreg.core.settings import Settings
 
 SIZE = 80
 """Of a phantom, whose voxels are 1 mm and whose indices are therefore its physical points."""
@@ -151,3 +154,9 @@ def test_label_gives_one_answer_however_a_volume_is_stored(pgreg, volumes, tmp_p
     assert miss(series - shift, reordered) < 0.05 and miss(reordered, plain) < NEAR
     assert miss(plain, hand.joints[:, ::-1]) < NEAR
     assert dice(sitk.ReadImage(tmp_path / "out/labels/reordered.nrrd"), hand) > OVERLAP
+
+
+def test_the_reference_may_be_the_folder_of_a_series(volumes):
+    images = volumes[0] / "images"
+    hints = check_hints(sources_of(images), {}, Settings(), None, images / "series", None, None)
+    assert hints.reference == "series/IM0000"
