@@ -32,7 +32,7 @@ examples: $(BIN)/.installed
 	touch $@
 
 benchmark: $(BIN)/.installed .venv-peers/.installed
-	$(BIN)/python benchmarks/speed.py $(DATA) --peer-python .venv-peers/bin/python
+	$(BIN)/python benchmarks/speed.py $(DATA) --threads --peer-python .venv-peers/bin/python
 
 thesis: $(BIN)/.installed
 	$(BIN)/python benchmarks/thesis.py $(DATA)

@@ -41,7 +41,7 @@ KERNELS = {
     "groupwise.regulariser._conjugate_gradients": conjugate_gradients,
     "core.sampling._sample": lambda image, _, field, *_r: field.size * 6 + field.size * len(image) * 4.5,
     "core.features._subtract_blur": lambda image, inner, outer, _: smoothing(image, inner) + smoothing(image, outer),
-    "core.features._normalise": lambda image, _, weights, _f: smoothing(image[:1], weights) + 6 * image.size,
+    "core.features._normalise": lambda image, _, weights, *_r: smoothing(image[:1], weights) + 6 * image.size,
     "core.tents._spread": lambda _, _r, result: 3 * result.size,
     "core.tents._pool": lambda fields, *_: 4 * fields.size,
     "parts.search._climb": climb,

@@ -17,24 +17,30 @@ DIGITS = np.repeat(range(6), [2, 5, 5, 5, 5, 4])
 
 
 def wrong_digits(atlas, truth):
-    """How many joints, carried from their median place in the atlas, land nearest to a joint of another digit."""
+    """For each volume, how many joints, carried from their median place in the atlas, land on another digit."""
     median = np.median([atlas.warp_points(points, name) for name, points in truth.items()], 0)
     gaps = [np.linalg.norm(atlas.warp_points(median, None, n)[:, None] - p, axis=2) for n, p in truth.items()]
-    return int((DIGITS[np.argmin(gaps, 2)] != DIGITS).sum())
+    return (DIGITS[np.argmin(gaps, 2)] != DIGITS).sum(1)
 
 
-def volumes(scratch):
-    """Twenty jointed volumes of 160 voxels a side, ever more varied, from parts and from the affine start."""
+def volumes(scratch, draws=3):
+    """Sets of twenty jointed volumes of 160 voxels a side, ever more varied, from parts and from the affine start."""
+    print("| spread | start | mean, voxels | wrong joints | volumes with any | with this start alone | s | MB |")
+    print("|---" * 8 + "|")
     for spread in (1.3, 1.8, 2.3):
-        truth = write_phantoms(scratch / "set", 20, size=160, dimension=3, spread=spread, overwrite=True)
-        for start in ("parts", "affine"):
-            result = scratch / f"{start}-{spread}"
-            seconds, memory, _ = pgreg("register", scratch / "set/images", "-o", result, "--start", start)
-            errors = itk_pgreg.evaluate(result, truth).errors["point_after"].summary
-            print(
-                f"spread {spread}, {start}: mean {errors['mean']:.2f} voxels, worst {errors['worst']:.2f},",
-                f"{wrong_digits(itk_pgreg.load(result), truth)} on a wrong digit, {seconds:.0f} s, {memory:.0f} MB",
-            )
+        runs = {"parts": [], "affine": []}
+        for seed in range(draws):
+            truth = write_phantoms(scratch / "set", 20, size=160, dimension=3, spread=spread, seed=seed, overwrite=True)
+            for start, rows in runs.items():
+                result = scratch / f"{start}-{spread}-{seed}"
+                seconds, memory, _ = pgreg("register", scratch / "set/images", "-o", result, "--start", start)
+                error = itk_pgreg.evaluate(result, truth).errors["point_after"].summary["mean"]
+                rows.append((error, wrong_digits(itk_pgreg.load(result), truth), seconds, memory))
+        both = np.all([[row[1] for row in rows] for rows in runs.values()], 0).sum()
+        for start, rows in runs.items():
+            errors, wrong, seconds, memory = map(np.array, zip(*rows))
+            counts = f"{wrong.sum()} | {np.count_nonzero(wrong)} | {np.count_nonzero(wrong) - both}"
+            print(f"| {spread} | {start} | {errors.mean():.2f} | {counts} | {seconds.max():.0f} | {memory.max():.0f} |")
 
 
 def growth(scratch, folder, counts):

@@ -7,6 +7,7 @@ import argparse
 import json
 import os
 import re
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -44,12 +45,27 @@ def accuracy(folder, result):
     return " | ".join(f"{figures[key]:.2f}" for key in keys) + f" | {figures['round_trip_p99']:.3f}"
 
 
+def threads_and_compilation(images, scratch, repeats=3):
+    """Median seconds on one thread and on two, taken in turns, and of a first run that has to compile."""
+    runs = [
+        [pgreg("register", images, "-o", Path(scratch, f"threads-{n}-{k}"), "--threads", n)[0] for n in (1, 2)]
+        for k in range(repeats)
+    ]
+    one, two = map(statistics.median, zip(*runs))
+    os.environ["NUMBA_CACHE_DIR"] = str(Path(scratch, "kernels"))
+    first = pgreg("register", images, "-o", Path(scratch, "first"), "--threads", 2)[0]
+    print(f"\nOne thread {one:.2f} s, two {two:.2f} s: {one / two:.2f} times. Compiling adds {first - two:.1f} s.")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of annotated sets")
     parser.add_argument("--sets", nargs="+", default=SETS)
     parser.add_argument("--peers", nargs="*", default=["greedy"], choices=("greedy", "ants", "elastix"))
     parser.add_argument("--peer-python", default=sys.executable, help="an interpreter that has the peers")
+    parser.add_argument(
+        "--threads", action="store_true", help="also time one thread, and compilation, on the first set"
+    )
     arguments = parser.parse_args()
     print(
         "| set | tool | mean | median | worst | folded % | round trip p99 | seconds | MB | stages |\n"
@@ -71,6 +87,8 @@ def main():
                 _, memory, said = run(arguments.peer_python, Path(__file__).with_name("peers.py"), peer, folder, result)
                 seconds = re.search(rf"{peer} {name} seconds (\S+)", said)[1]  # without the export for scoring
                 print(f"| {name} | {peer} | {accuracy(folder, result)} | {seconds} | {memory:.0f} | |", flush=True)
+        if arguments.threads:
+            threads_and_compilation(arguments.data / arguments.sets[0] / "images", scratch)
 
 
 if __name__ == "__main__":

@@ -19,10 +19,11 @@ def write_phantoms(
     size: int = 320,
     dimension: int = 2,
     spread: float = 1.0,
+    seed: int = 0,
     overwrite: bool = False,
 ) -> dict[str, np.ndarray]:
     """Write ``images/`` and ``landmarks.csv``. Returns each image's true joints, in pixels."""
-    rng, truth, axes = np.random.default_rng(0), {}, "xyz"[:dimension]
+    rng, truth, axes = np.random.default_rng(seed), {}, "xyz"[:dimension]
     with OutputFolder(writable(folder), ("images", "landmarks.csv"), overwrite, scanned=True) as output:
         (output.staging / "images").mkdir()
         for k in range(count):

@@ -26,14 +26,15 @@ def _energy(channels: np.ndarray, energy: np.ndarray) -> None:
 
 
 @kernel
-def _normalise(channels: np.ndarray, inside: np.ndarray, weights: np.ndarray, floor: float) -> None:
+def _normalise(channels: np.ndarray, inside: np.ndarray, weights: np.ndarray, floor: float, sparse: bool) -> None:
     raw, smoothed = np.empty_like(channels[:1]), np.empty_like(channels[:1])
     _energy(channels, raw)
     smooth_into(raw, weights, np.intp(1), smoothed)
-    energy, count, amplitude, area = smoothed.reshape(-1), smoothed.size, 0.0, 0.0
+    energy, count, amount, area = smoothed.reshape(-1), smoothed.size, 0.0, 0.0
     for i in range(0, count, 1 + 2 * (count // 8000)):
-        amplitude, area = amplitude + np.sqrt(energy[i]) * inside[i], area + inside[i]
-    least = np.float32((floor * amplitude / max(area, 1.0)) ** 2 + 1e-12)
+        amount, area = amount + (energy[i] if sparse else np.sqrt(energy[i])) * inside[i], area + inside[i]
+    typical = amount / max(area, 1.0)
+    least = np.float32(floor * floor * (typical if sparse else typical * typical) + 1e-12)
     for i in range(count):
         energy[i] = inside[i] / np.sqrt(energy[i] + least)
     for first in range(0, channels.size, count):
@@ -57,22 +58,26 @@ def energy_of(channels: np.ndarray) -> np.ndarray:
     return energy
 
 
-def normalise(channels: np.ndarray, inside: np.ndarray, sigma: float, floor: float) -> np.ndarray:
-    """Divide in place by the local energy. Structure under `floor` times the typical amplitude fades out."""
-    _normalise(as_volumes(channels), inside.ravel(), gaussian(sigma), floor)
+def normalise(channels: np.ndarray, inside: np.ndarray, sigma: float, floor: float, sparse: bool = False) -> np.ndarray:
+    """Divide in place by the local energy. Structure under `floor` times the typical amplitude fades out.
+
+    That is the mean amplitude, or the root mean square if the object may be `sparse`. In a volume that is mostly
+    empty, the mean is the noise's.
+    """
+    _normalise(as_volumes(channels), inside.ravel(), gaussian(sigma), floor, sparse)
     return channels
 
 
 def describe(values: np.ndarray, inside: np.ndarray) -> np.ndarray:
     """A view band-passed and divided by its local energy, and zero outside the image."""
-    return normalise(_band(values, INNER, OUTER), inside, ENERGY, FLOOR)
+    return normalise(_band(values, INNER, OUTER), inside, ENERGY, FLOOR, inside.ndim == 3)
 
 
 def describe_for_patches(values: np.ndarray, inside: np.ndarray) -> np.ndarray:
     """Like `describe`, with the grey band's slopes as further channels, which make a patch more distinctive."""
     band = _band(values, *PATCH_BAND)
     slopes = np.float32(SLOPE) * gradient(band[:1])[:, 0]
-    return normalise(np.concatenate([band, slopes]), inside, PATCH_ENERGY, FLOOR)
+    return normalise(np.concatenate([band, slopes]), inside, PATCH_ENERGY, FLOOR, inside.ndim == 3)
 
 
 def _band(values: np.ndarray, inner: float, outer: float) -> np.ndarray:

@@ -102,7 +102,8 @@ def test_features_match_their_definition(shape):
     image, inside = noise(2, *shape), (noise(*shape, seed=1) > -1).astype(np.float32)
     band = smooth(image, features.INNER) - smooth(smooth(image, features.INNER), features.OUTER)
     energy = smooth((band**2).sum(0)[None], features.ENERGY)[0]
-    floor = features.FLOOR * np.average(np.sqrt(energy), weights=inside)
+    power = len(shape) - 1
+    floor = features.FLOOR * np.average(np.sqrt(energy) ** power, weights=inside) ** (1 / power)
     np.testing.assert_allclose(describe(image, inside), band * inside / np.sqrt(energy + floor**2), atol=2e-3)
 
 

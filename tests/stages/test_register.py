@@ -121,7 +121,9 @@ def test_volumes_in_any_axis_order():
         itk_pgreg.register({**images, "flat": IMAGES["hand_0"]})
 
 
-def test_on_jointed_volumes_parts_succeed_where_the_affine_start_fails():
-    volumes, truth = hands(6, 2, size=96, dimension=3, spread=1.3)
-    parts, rigid = (group_errors(itk_pgreg.register(volumes, start=start), truth) for start in ("parts", "affine"))
-    assert parts.mean() < 2 and rigid.mean() > 1.5 * parts.mean()
+@pytest.mark.parametrize("seed", [0, 2])
+def test_jointed_volumes_that_are_mostly_noise_register(seed):
+    volumes, truth = hands(6, seed, size=96, dimension=3, spread=1.3)
+    atlas = itk_pgreg.register(volumes)
+    assert group_errors(atlas, truth).mean() < 2.5
+    assert {(row.status, row.mirrored) for row in atlas.rows} == {("ok", False)}
