@@ -42,9 +42,9 @@ def learn(
     before, schedule = group.warps, schedule_for(group.frame, bool(framing))
     schedule = cascaded(schedule, group.frame) if settings.regulariser == "cascade" else schedule
     group = job.dense("final fit", group, schedule.final)
-    if schedule.escapes:
+    for bold in schedule.bold:
         with workers.stage("final fit", 5 * job.count):
-            group = escape_all(group, schedule.bold, schedule.first[-1], workers)
+            group = escape_all(group, bold, schedule.first[-1], workers)
     group = job.dense("fine fit", group, schedule.fine)
     with workers.stage("model", 12 * job.count):
         sources = {id(row.spline.source): row.spline.source for row in starts}

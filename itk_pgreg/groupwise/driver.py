@@ -157,27 +157,27 @@ def survey(group: Group, level: Level, workers: Workers, known: Survey | None = 
 
 
 def escape(bold: Target, judge: Target, picture: Picture, warp: Warp) -> Warp:
-    """Try a far-reaching coarse search, and keep its moves only where the finer `judge` then clearly gains.
+    """Try a far-reaching search, and keep its moves only where the `judge` then clearly gains.
 
-    Taken everywhere, a coarse level would damage a good fit. Taken nowhere, a junction that lies far along
+    Taken everywhere, such a level would damage a good fit. Taken nowhere, a junction that lies far along
     an edge stays where it is.
     """
     template = judge.template
     warp = warp.regrid(template.frame, template.level.spacing)
-    rival = judge.fit(picture, bold.fit(picture, warp))
+    rival = judge.fit(picture, judge.fit(picture, bold.fit(picture, warp)))
     before, after = (template.sums(judge.view(picture, each))[:1] for each in (warp, rival))
-    better = smooth(after - before, 2.0) > GAIN * template.cell_correlation
-    share = np.minimum(1, 3 * smooth(better, 2.0))
+    better = smooth(after - before, 1.3) > GAIN * template.cell_correlation
+    share = np.minimum(1, 3 * smooth(better, 1.5))
     return replace(warp, displacement=warp.displacement + share * (rival.displacement - warp.displacement)).unfolded()
 
 
 def escape_all(group: Group, bold: Level, judge: Level, workers: Workers) -> Group:
-    """`escape` for the images that fit well. The coarse look of an unusual one would only mislead it."""
+    """`escape` for the images that fit well. The look of an unusual one would only mislead it."""
     seen = survey(group, judge, workers)
-    coarse = survey(group, bold, workers, seen).target
+    far = survey(group, bold, workers, seen).target
 
     def tried(picture: Picture, warp: Warp, share: float) -> Warp:
-        return escape(coarse, seen.target, picture, warp) if share > 0 else warp
+        return escape(far, seen.target, picture, warp) if share > 0 else warp
 
     return replace(seen.group, warps=workers.map(tried, group.pictures, seen.group.warps, seen.group.shares))
 

@@ -52,18 +52,17 @@ class Schedule:
     sideways : the same, from the films' framing.
     first : enough to get a sharp mean to relearn the parts from. Its last level also judges rival starts.
     final : from a good start to the right structures.
-    bold : a far-reaching search after that, whose moves are kept only where they help.
+    bold : far-reaching searches after that, whose moves are kept only where they help. Small cells can move one
+        joint, and large ones see a junction of thin lines. All but the last are on the grid of the last `first`.
     fine : the rest of the way.
-    escapes : whether to try the `bold` level.
     """
 
     capture: tuple[Level, ...]
     sideways: tuple[Level, ...]
     first: tuple[Level, ...]
     final: tuple[Level, ...]
-    bold: Level
+    bold: tuple[Level, ...]
     fine: tuple[Level, ...]
-    escapes: bool = True
 
 
 SCHEDULES = {
@@ -72,7 +71,7 @@ SCHEDULES = {
         sideways=(Level(8, 4, 7, 3.0, 5, caution=2.5), Level(4, 4, 3, 1.0, 2, caution=2.0)),
         first=(Level(2, 4, 4, 0.3, 1), Level(2, 4, 0, 0.1, 1, 2)),
         final=(Level(2, 4, 4, 0.15, 1),),
-        bold=Level(2, 8, 10, 0.05, 1, caution=0.15),
+        bold=(Level(2, 4, 10, 0.02, 1, caution=0.05), Level(2, 8, 10, 0.05, 1, caution=0.15)),
         fine=(
             Level(1, 8, 4, 0.05, 1, guided=False),
             Level(2, 2, 0, 0.2, 1, 2, guided=False),
@@ -84,7 +83,7 @@ SCHEDULES = {
         sideways=(Level(4, 2, 2, 3.0, 4, caution=2.5),),
         first=(Level(4, 2, 2, 1.0, 2), Level(2, 2, 0, 0.3, 2, 2)),
         final=(Level(2, 2, 0, 0.3, 1, 2),),
-        bold=Level(4, 2, 2, 0.1, 1, caution=0.3),
+        bold=(Level(4, 2, 2, 0.1, 1, caution=0.3),),
         fine=(Level(1, 4, 0, 0.3, 2, 2),),
     ),
 }
@@ -94,7 +93,7 @@ SCHEDULES = {
 def schedule_for(frame: Sequence[int], framed: bool) -> Schedule:
     """A set that starts from its framing has no fine detail that corresponds, and must keep its place."""
     schedule = SCHEDULES[len(frame)]
-    return replace(schedule, fine=schedule.fine[-1:], escapes=False) if framed else schedule
+    return replace(schedule, bold=(), fine=schedule.fine[-1:]) if framed else schedule
 
 
 def cascaded(schedule: Schedule, frame: Sequence[int]) -> Schedule:

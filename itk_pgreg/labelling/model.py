@@ -11,7 +11,7 @@ from itk_pgreg.core.picture import Picture
 from itk_pgreg.core.sampling import sample
 from itk_pgreg.figure.cutter import Cutter
 from itk_pgreg.groupwise.driver import Target, escape
-from itk_pgreg.groupwise.levels import Level, Schedule, schedule_for
+from itk_pgreg.groupwise.levels import Level, schedule_for
 from itk_pgreg.groupwise.template import View
 from itk_pgreg.labelling.rivals import Attempt, Contest
 from itk_pgreg.labelling.verdict import DOUBTFUL, SECOND_OBJECT, Standard, local_correlation
@@ -75,7 +75,7 @@ class Model:
 
     Attributes
     ----------
-    bold, coarse, fine : the mean at a quarter, at half and at full size.
+    bold, coarse, fine : the mean for the last far-reaching search, at half size, and at full size.
     region : from 0 to 1 at each pixel of `coarse`: where the object is.
     radii : of the selected model's parts, which are the locator's first, in frame pixels.
     pixel_size, calibrated : the side of a frame pixel, and whether that is in mm or in typical image pixels.
@@ -105,19 +105,17 @@ class Model:
         return Contest(self.pose, self.locator, self.coarse, self.framing, self.standard.typical - self.standard.spread)
 
     @cached_property
-    def _schedule(self) -> Schedule:
-        return schedule_for(self.frame, bool(self.framing))
-
-    @cached_property
     def _targets(self) -> list[list[Target]]:
-        """The final and the fine levels of the groupwise stage, with their means fixed."""
+        """The final, the bold and the fine levels of the groupwise stage, with their means fixed."""
 
         def fixed(level: Level) -> Target:
             source = self.coarse if level.step == self.coarse.template.level.step else self.fine
             level = replace(level, iterations=level.rounds * level.iterations)
             return Target(replace(source.template, level=level), source.modes[: None if level.guided else 0])
 
-        return [list(map(fixed, levels)) for levels in (self._schedule.final, self._schedule.fine)]
+        schedule = schedule_for(self.frame, bool(self.framing))
+        bold = [*map(fixed, schedule.bold[:-1]), self.bold] if schedule.bold else []
+        return [list(map(fixed, schedule.final)), bold, list(map(fixed, schedule.fine))]
 
     def fit(self, picture: Picture, method: str = "mesh") -> Fit:
         """Find, fit and judge a new image."""
@@ -127,11 +125,11 @@ class Model:
         enough = enough_agreement(self.standard.typical, self.standard.spread)
         best = self._contest.improved(first, enough)
         picture, located, warp = best.picture, best.located, best.warp
-        final, fine = self._targets
+        final, bold, fine = self._targets
         for target in final:
             warp = target.fit(picture, warp)
-        if self.standard.share(best.agreement) > DOUBTFUL and self._schedule.escapes:
-            warp = escape(self.bold, self.coarse, picture, warp)
+        for target in bold if self.standard.share(best.agreement) > DOUBTFUL else []:
+            warp = escape(target, self.coarse, picture, warp)
         for target in fine:
             warp = target.fit(picture, warp)
         view = self.coarse.view(picture, warp)

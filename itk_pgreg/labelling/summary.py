@@ -116,7 +116,7 @@ def summarise(
     chance = begin_chance(contest, seen, workers)
     bold, fine = (
         _object_only(survey(group, each, workers, seen).target, soft, level.spacing)
-        for each in (schedule.bold, schedule.fine[-1])
+        for each in (schedule.bold[-1], schedule.fine[-1])
     )
     standard = replace(standard, chance=chance())
     statuses = np.array([standard.verdict(*row)[0] for row in zip(seen.agreements, locals_, insides)])
