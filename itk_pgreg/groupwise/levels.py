@@ -71,7 +71,7 @@ SCHEDULES = {
         sideways=(Level(8, 4, 7, 3.0, 5, caution=2.5), Level(4, 4, 3, 1.0, 2, caution=2.0)),
         first=(Level(2, 4, 4, 0.3, 1), Level(2, 4, 0, 0.1, 1, 2)),
         final=(Level(2, 4, 4, 0.15, 1),),
-        bold=(Level(2, 4, 10, 0.02, 1, caution=0.05), Level(2, 8, 10, 0.05, 1, caution=0.15)),
+        bold=(Level(2, 4, 10, 0.02, 1, caution=0.05), Level(2, 8, 10, 0.02, 1, caution=0.05)),
         fine=(
             Level(1, 8, 4, 0.05, 1, guided=False),
             Level(2, 2, 0, 0.2, 1, 2, guided=False),
