@@ -7,6 +7,7 @@ import argparse
 import json
 import os
 import re
+import shutil
 import statistics
 import subprocess
 import sys
@@ -47,13 +48,17 @@ def accuracy(folder, result):
 
 def threads_and_compilation(images, scratch, repeats=3):
     """Median seconds on one thread and on two, taken in turns, and of a first run that has to compile."""
-    runs = [
-        [pgreg("register", images, "-o", Path(scratch, f"threads-{n}-{k}"), "--threads", n)[0] for n in (1, 2)]
-        for k in range(repeats)
-    ]
+
+    def seconds(threads):
+        # The system would write out earlier results on the core that one thread leaves free and two need.
+        shutil.rmtree(result := Path(scratch, "threads"), ignore_errors=True)
+        os.sync()
+        return pgreg("register", images, "-o", result, "--threads", threads)[0]
+
+    runs = [(seconds(1), seconds(2)) for _ in range(repeats)]
     one, two = map(statistics.median, zip(*runs))
     os.environ["NUMBA_CACHE_DIR"] = str(Path(scratch, "kernels"))
-    first = pgreg("register", images, "-o", Path(scratch, "first"), "--threads", 2)[0]
+    first = seconds(2)
     print(f"\nOne thread {one:.2f} s, two {two:.2f} s: {one / two:.2f} times. Compiling adds {first - two:.1f} s.")
 
 

@@ -47,7 +47,7 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A helper of kernels that is so short that a call would cost as much as its work."""
+    """A helper that is compiled into the kernels that call it, which saves the call in their inner loops."""
     with suppress(OSError):
         function.__qualname__ += f"_{_stamp(function)}"  # which goes into its callers' stamps
     return numba.njit(function, forceinline=True, **_OPTIONS)
