@@ -23,6 +23,8 @@ SOFT = 0.1
 MODES = 8
 GAIN = 0.03
 """What a bold move must add to the local correlation, as a share of a typical cell's."""
+COVERED, CONVINCING = 0.35, 0.8
+"""Shares of the usual correlation. A place that has less than the first is left alone, unless it reaches the second."""
 
 
 @dataclass(frozen=True)
@@ -165,8 +167,11 @@ def escape(bold: Target, judge: Target, picture: Picture, warp: Warp) -> Warp:
     template = judge.template
     warp = warp.regrid(template.frame, template.level.spacing)
     rival = judge.fit(picture, judge.fit(picture, bold.fit(picture, warp)))
-    before, after = (template.sums(judge.view(picture, each))[:1] for each in (warp, rival))
-    better = smooth(after - before, 1.3) > GAIN * template.cell_correlation
+    (before, _, _), (after, _, usual) = (smooth(template.sums(judge.view(picture, w)), 1.3) for w in (warp, rival))
+    better = (after - before > GAIN * template.cell_correlation)[None]
+    # Where the true place is covered, any edge nearby gains, and would hide that it is.
+    covered = (before < COVERED * usual) & (after < CONVINCING * usual) & (template.structure > 0.5)
+    better &= smooth(covered[None], 1.5) < 0.05
     share = np.minimum(1, 3 * smooth(better, 1.5))
     return replace(warp, displacement=warp.displacement + share * (rival.displacement - warp.displacement)).unfolded()
 

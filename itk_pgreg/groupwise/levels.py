@@ -73,7 +73,7 @@ SCHEDULES = {
         final=(Level(2, 4, 4, 0.15, 1),),
         bold=(Level(2, 4, 10, 0.02, 1, caution=0.05), Level(2, 8, 10, 0.02, 1, caution=0.05)),
         fine=(
-            Level(1, 8, 4, 0.05, 1, guided=False),
+            Level(1, 8, 6, 0.02, 1, caution=0.3, guided=False),
             Level(2, 2, 0, 0.2, 1, 2, guided=False),
             Level(1, 4, 0, 0.25, 1, 4, guided=False),
         ),

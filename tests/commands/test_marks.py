@@ -1,5 +1,6 @@
 import csv
 import io
+import itertools
 import shutil
 
 import numpy as np
@@ -108,6 +109,18 @@ def test_strange_cropped_and_covered_places_are_not_passed_off_as_found(study, a
     assert rows["cropped", 16]["status"] in ("doubtful", "out_of_view")
     assert (rows["half", 16]["status"], rows["half", 16]["x"]) == ("out_of_view", "")
     assert {(row["status"], row["x"]) for (name, _), row in rows.items() if name == "rings"} == {("failed", "")}
+
+
+def test_a_covered_joint_is_not_moved_to_the_edge_of_its_cover(study, atlas, tmp_path):
+    images, places = {}, {}
+    for number, joint in itertools.product((12, 13, 14), (9, 14)):
+        name, image = f"{number}-{joint}", np.array(Image.open(study[0] / f"new/hand_{number}.png"))
+        x, y = study[1][f"hand_{number}.png"][joint].astype(int)
+        image[y - 16 : y + 16, x - 16 : x + 16] = 0
+        images[name], places[name] = image, (joint, (y, x))
+    for row, found in itk_pgreg.load(atlas).label(images, landmarks=marks_of(tmp_path, study[1], 0)).transferred():
+        joint, place = places[row.image]
+        assert found.statuses[joint] == "doubtful" and np.linalg.norm(found.points[joint] - place) < 11
 
 
 def test_lengths_are_in_mm_only_with_a_scale(pgreg, study, atlas, tmp_path):

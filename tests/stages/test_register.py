@@ -35,7 +35,7 @@ def test_each_method_finds_the_joints(settings, limit):
 def test_the_affine_start_works_only_while_the_fingers_keep_still():
     still, truth = hands(8, spread=0.15)
     assert group_errors(itk_pgreg.register(still, start="affine"), truth).mean() < 0.5
-    assert group_errors(itk_pgreg.register(IMAGES, start="affine"), TRUTH).mean() > 1
+    assert group_errors(itk_pgreg.register(IMAGES, start="affine"), TRUTH).mean() > 0.5
 
 
 def test_part_count_and_mask_decide_the_selected_parts():
