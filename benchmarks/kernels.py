@@ -35,18 +35,22 @@ def conjugate_gradients(offsets, _diagonals, relief, blocks, _damping, iteration
 
 KERNELS = {
     "parts.search._search_tile": lambda _, _t, _m, filters, starts, width, *_r: 2 * filters.size * len(starts) * width,
-    "core.correlation.correlate_into": lambda filters, _, _t, starts, width, _r: 2 * filters.size * len(starts) * width,
+    "imaging.correlation.correlate_into": lambda filters, _, _t, starts, width, _r: (
+        2 * filters.size * len(starts) * width
+    ),
     "groupwise.search._correlate": lambda mean, _, starts, _r, volume: 2 * volume.size * starts.shape[1] * len(mean),
     "groupwise.search._sweep": lambda costs, hops, *_: 2 * costs.size * (8 * len(hops) + 5),
     "groupwise.regulariser._conjugate_gradients": conjugate_gradients,
-    "core.sampling._sample": lambda image, _, field, *_r: field.size * 6 + field.size * len(image) * 4.5,
-    "core.features._subtract_blur": lambda image, inner, outer, _: smoothing(image, inner) + smoothing(image, outer),
-    "core.features._normalise": lambda image, _, weights, *_r: smoothing(image[:1], weights) + 6 * image.size,
-    "core.tents._spread": lambda _, _r, result: 3 * result.size,
-    "core.tents._pool": lambda fields, *_: 4 * fields.size,
+    "imaging.sampling._sample": lambda image, _, field, *_r: field.size * 6 + field.size * len(image) * 4.5,
+    "features.band_pass._subtract_blur": lambda image, inner, outer, _: (
+        smoothing(image, inner) + smoothing(image, outer)
+    ),
+    "imaging.contrast._normalise": lambda image, _, weights, *_r: smoothing(image[:1], weights) + 6 * image.size,
+    "imaging.grid_interpolation._spread": lambda _, _r, result: 3 * result.size,
+    "imaging.grid_interpolation._pool": lambda fields, *_: 4 * fields.size,
     "parts.search._climb": climb,
     "geometry.matching._match": lambda _, parts, _b, arcs, *_r: 2 * 16**3 * len(parts) + 6 * 16**2 * len(arcs),
-    "geometry.consensus._improve": lambda rows, outer, shifts, _e, _p, scores, *_: (
+    "geometry.shape_prior._improve": lambda rows, outer, shifts, _e, _p, scores, *_: (
         len(scores) * (4 * rows.size + 2 * outer.size + 18 * shifts.size)
     ),
     "transforms.inversion._newton": lambda _, targets, _f: len(targets) * NEWTON_STEPS * NEWTON_STEP,

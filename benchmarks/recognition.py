@@ -15,7 +15,7 @@ import SimpleITK as sitk
 from scipy import ndimage
 
 import itk_pgreg
-from itk_pgreg.retrieval.synthetic import belly
+from itk_pgreg.datasets.animals import belly
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 NEWTS = SHARED / "data" / "newts"

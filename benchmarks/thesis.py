@@ -13,11 +13,11 @@ import numpy as np
 from score import read_landmarks, read_units_per_pixel
 
 import itk_pgreg
-from itk_pgreg.api.drafts import Guidance
-from itk_pgreg.api.sources import sources_of
-from itk_pgreg.api.stages import learn
-from itk_pgreg.core import affine
-from itk_pgreg.core.workers import Workers
+from itk_pgreg.compute.workers import Workers
+from itk_pgreg.imaging import affine
+from itk_pgreg.pipeline.first_atlas import Guidance
+from itk_pgreg.pipeline.learn import learn
+from itk_pgreg.study.sources import sources_of
 
 ALONE = {"relearn": False}
 VARIANTS = {

@@ -14,7 +14,7 @@ import numpy as np
 import pydicom
 
 import itk_pgreg
-from itk_pgreg.core.phantoms import phantom
+from itk_pgreg.datasets.hands import phantom
 from itk_pgreg.io.tables import write_table
 
 

@@ -4,7 +4,7 @@ import itk
 import numpy as np
 
 import itk_pgreg
-from itk_pgreg.core.phantoms import phantom
+from itk_pgreg.datasets.hands import phantom
 
 rng = np.random.default_rng(1)
 hands = [phantom(rng, 200, spread=0.4).pixels for _ in range(5)]

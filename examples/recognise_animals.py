@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 import itk_pgreg
-from itk_pgreg.retrieval.synthetic import animal
+from itk_pgreg.datasets.animals import animal
 
 rng = np.random.default_rng(0)
 gallery = itk_pgreg.Gallery({f"animal {k}": animal(k, rng)[0] for k in range(10)})

@@ -1,37 +1,34 @@
 """Groupwise image registration from parts and geometry.
 
-Names are imported on first use, so that ``import itk_pgreg`` and ``pgreg --help`` are instant.
+The imports are lazy, so that ``import itk_pgreg`` and ``pgreg --help`` are instant.
 """
 
-from importlib import import_module
-from typing import Any
+lazy from itk_pgreg.api.align import align
+lazy from itk_pgreg.api.atlas import Atlas, load
+lazy from itk_pgreg.api.convert import convert
+lazy from itk_pgreg.api.evaluate import evaluate
+lazy from itk_pgreg.api.itk_filter import AtlasResampleImageFilter
+lazy from itk_pgreg.api.itk_method import GroupwiseRegistrationMethod
+lazy from itk_pgreg.api.match import Gallery, match
+lazy from itk_pgreg.api.read_image import read_image
+lazy from itk_pgreg.api.register import register
+lazy from itk_pgreg.errors import Aborted, InputError
+lazy from itk_pgreg.settings import Settings
 
 __version__ = "0.1.0"
-
-_HOMES = {
-    "Aborted": "core.errors",
-    "Atlas": "api.atlas",
-    "AtlasResampleImageFilter": "api.itk_filter",
-    "Gallery": "api.match",
-    "GroupwiseRegistrationMethod": "api.itk_method",
-    "InputError": "core.errors",
-    "Settings": "core.settings",
-    "align": "api.align",
-    "convert": "api.convert",
-    "evaluate": "api.evaluate",
-    "load": "api.atlas",
-    "match": "api.match",
-    "read_image": "api.sources",
-    "register": "api.register",
-}
-__all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+__all__ = [
+    "Aborted",
+    "Atlas",
+    "AtlasResampleImageFilter",
+    "Gallery",
+    "GroupwiseRegistrationMethod",
+    "InputError",
+    "Settings",
+    "align",
+    "convert",
+    "evaluate",
+    "load",
+    "match",
+    "read_image",
+    "register",
+]

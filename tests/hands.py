@@ -4,7 +4,7 @@ import csv
 
 import numpy as np
 
-from itk_pgreg.core.phantoms import phantom
+from itk_pgreg.datasets.hands import phantom
 
 
 def hands(count, seed=0, **options):

@@ -10,22 +10,22 @@ import numpy as np
 import SimpleITK as sitk
 
 from itk_pgreg import __version__
-from itk_pgreg.api.masks import mask_weights
-from itk_pgreg.api.resampling import resample
-from itk_pgreg.api.sources import in_library, library_of, read_one
-from itk_pgreg.api.store import write_image, write_transform
 from itk_pgreg.cascade import alignment as cascade
 from itk_pgreg.cascade.descent import Pair
-from itk_pgreg.core import affine
-from itk_pgreg.core.errors import InputError
-from itk_pgreg.core.picture import Picture
-from itk_pgreg.core.workers import Observer, Progress, Workers
+from itk_pgreg.compute.workers import Observer, Progress, Workers
+from itk_pgreg.errors import InputError
+from itk_pgreg.imaging import affine
+from itk_pgreg.imaging.picture import Picture
+from itk_pgreg.interop.images import in_library, library_of
+from itk_pgreg.interop.itk_objects import to_itk_transform
 from itk_pgreg.io.folder import OutputFolder
-from itk_pgreg.io.itk_files import itk_path, writable
+from itk_pgreg.io.grids import mask_weights, resample
+from itk_pgreg.io.images.itk_files import itk_path, writable
+from itk_pgreg.io.images.writing import write_image, write_transform
 from itk_pgreg.io.raster import Raster, make_image
 from itk_pgreg.io.tables import write_table
 from itk_pgreg.io.text import naming
-from itk_pgreg.transforms.itk_objects import to_itk_transform
+from itk_pgreg.study.sources import read_one
 from itk_pgreg.transforms.mapping import Mapping, affine_transform
 from itk_pgreg.transforms.warp import Warp, grid_shape, node_field
 
@@ -43,7 +43,7 @@ class _Side:
     library: str
 
     @classmethod
-    def read(cls, image: Any, role: str) -> "_Side":
+    def read(cls, image: Any, role: str) -> _Side:
         raster, name = read_one(image), _name_of(image, role)
         with naming(name):
             return cls(raster, Picture.from_pixels(raster.pixels, raster.geometry.axes), name, library_of(image))

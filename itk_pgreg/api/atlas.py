@@ -15,13 +15,30 @@ import numpy as np
 import SimpleITK as sitk
 
 from itk_pgreg import __version__
-from itk_pgreg.api import batch
-from itk_pgreg.api.marking import Landmarks, Marking, MarkReport, by_image, combined, load_marks, write_landmarks
-from itk_pgreg.api.measuring import Measurements, measure
-from itk_pgreg.api.resampling import as_labels, on_grid, resample, vote_labels
+from itk_pgreg.analysis.measurements import Measurements, measure
 from itk_pgreg.api.result import Key, Result
-from itk_pgreg.api.sources import in_library, read_one, sources_of
-from itk_pgreg.api.store import (
+from itk_pgreg.compute.workers import Observer, Workers
+from itk_pgreg.errors import InputError
+from itk_pgreg.interop.images import in_library
+from itk_pgreg.io.folder import MANIFEST, OutputFolder, read_manifest, updating, write_bytes
+from itk_pgreg.io.grids import as_labels, on_grid, resample
+from itk_pgreg.io.images.itk_files import writable
+from itk_pgreg.io.images.writing import write_image
+from itk_pgreg.io.json_records import write_json
+from itk_pgreg.io.landmarks import MarkFile, write_marks
+from itk_pgreg.io.raster import make_image
+from itk_pgreg.io.records import part_of_result, read_record, to_bytes
+from itk_pgreg.landmarks.label_votes import vote_labels
+from itk_pgreg.landmarks.marks import ATLAS, Mark
+from itk_pgreg.landmarks.transfer import Transferred, transfer
+from itk_pgreg.model.model import Model
+from itk_pgreg.model.training import Means, Shareable
+from itk_pgreg.settings import METHODS
+from itk_pgreg.study import batch
+from itk_pgreg.study.marking import Landmarks, Marking, MarkReport, by_image, combined, load_marks, write_landmarks
+from itk_pgreg.study.rows import ImageRow, read_rows, write_images_table, write_rows, write_shape_table
+from itk_pgreg.study.sources import read_one, sources_of
+from itk_pgreg.study.store import (
     MARKS,
     NAMES,
     ROWS,
@@ -30,23 +47,9 @@ from itk_pgreg.api.store import (
     Store,
     atlas_image,
     write_correspondences,
-    write_image,
 )
-from itk_pgreg.core.errors import InputError
-from itk_pgreg.core.records import ATLAS, Mark
-from itk_pgreg.core.settings import METHODS
-from itk_pgreg.core.workers import Observer, Workers
-from itk_pgreg.io.folder import MANIFEST, OutputFolder, read_manifest, updating, write_bytes
-from itk_pgreg.io.itk_files import writable
-from itk_pgreg.io.json_records import write_json
-from itk_pgreg.io.marks import MarkFile, write_marks
-from itk_pgreg.io.raster import make_image
-from itk_pgreg.io.records import part_of_result, read_record, to_bytes
-from itk_pgreg.io.rows import Row, read_rows, write_images_table, write_rows, write_shape_table
-from itk_pgreg.labelling.model import Model
-from itk_pgreg.labelling.summary import Means, Shareable
-from itk_pgreg.labelling.transfer import Transferred, transfer
 from itk_pgreg.transforms.warp import Warp
+lazy from itk_pgreg.report.page import Content, write_report
 
 MOVED = 0.51
 """A transferred point that comes back further off, in pixels, was moved by hand and not merely rounded."""
@@ -56,7 +59,13 @@ class Atlas(Result):
     """What `register`, `load` and `Atlas.label` return. If it has a folder, marking it updates the folder."""
 
     def __init__(
-        self, model: Model, means: Means, rows: Sequence[Row], store: Store, info: dict[str, Any], folder: Path | None
+        self,
+        model: Model,
+        means: Means,
+        rows: Sequence[ImageRow],
+        store: Store,
+        info: dict[str, Any],
+        folder: Path | None,
     ) -> None:
         super().__init__(model, means, rows, store, info, folder)
         self.marking, self.mark_report = Marking(), MarkReport()
@@ -75,8 +84,6 @@ class Atlas(Result):
 
     def finish(self, output: OutputFolder, workers: Workers) -> None:
         """Write all but the fits, which are staged already, and move the result into place."""
-        from itk_pgreg.report.page import Content, write_report  # Jinja takes a while to import
-
         staging, model = output.staging, to_bytes(Shareable(self.model, self.means))
         self.info["model"] = hashlib.sha256(model).hexdigest()
         with workers.stage("write", len(self.rows)):
@@ -190,7 +197,7 @@ class Atlas(Result):
     def landmark_names(self) -> tuple[str, ...]:
         return self.marking.points.names if self.marking.points else ()
 
-    def transferred(self, rows: Sequence[Row] | None = None) -> Iterator[tuple[Row, Transferred]]:
+    def transferred(self, rows: Sequence[ImageRow] | None = None) -> Iterator[tuple[ImageRow, Transferred]]:
         """The landmarks of each fitted image, with their errors and statuses, in NumPy's axis order."""
         if not (atlas := self.marking.points):
             raise InputError(f"{self.folder or 'the result'} has no landmarks yet; mark an image first")
@@ -296,7 +303,7 @@ class Atlas(Result):
         threads: int | None = None,
         executor: Executor | None = None,
         observer: Observer | None = None,
-    ) -> "Atlas":
+    ) -> Atlas:
         """Fit new images to this atlas, and give them its landmarks and label maps. This atlas is not changed.
 
         Parameters

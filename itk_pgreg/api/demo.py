@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
-from itk_pgreg.api.store import write_image
-from itk_pgreg.core.phantoms import phantom
+from itk_pgreg.datasets.hands import phantom
 from itk_pgreg.io.folder import OutputFolder
-from itk_pgreg.io.itk_files import writable
+from itk_pgreg.io.images.itk_files import writable
+from itk_pgreg.io.images.writing import write_image
 from itk_pgreg.io.tables import write_table
 
 

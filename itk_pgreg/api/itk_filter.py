@@ -5,7 +5,7 @@ from typing import Any
 import itk
 
 from itk_pgreg.api.atlas import Atlas
-from itk_pgreg.core.errors import InputError
+from itk_pgreg.errors import InputError
 
 
 class AtlasResampleImageFilter:
@@ -26,7 +26,7 @@ class AtlasResampleImageFilter:
         self._error: Exception | None = None
 
     @classmethod
-    def New(cls, **inputs: Any) -> "AtlasResampleImageFilter":
+    def New(cls, **inputs: Any) -> AtlasResampleImageFilter:
         """As in `itk`, the keyword ``Atlas=x`` calls ``SetAtlas(x)``."""
         resampler = cls()
         for name, value in inputs.items():

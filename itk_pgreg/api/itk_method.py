@@ -6,8 +6,8 @@ from typing import Any
 
 from itk_pgreg.api.atlas import Atlas
 from itk_pgreg.api.register import register
-from itk_pgreg.core.errors import Aborted, InputError
-from itk_pgreg.core.workers import Progress
+from itk_pgreg.compute.workers import Progress
+from itk_pgreg.errors import Aborted, InputError
 
 EVENTS = ("StartEvent", "IterationEvent", "ProgressEvent", "AbortEvent", "EndEvent", "AnyEvent")
 STAGES = (
@@ -37,7 +37,7 @@ class GroupwiseRegistrationMethod:
         self._step, self._progress, self._abort = Progress("", 0, 1), 0.0, False
 
     @classmethod
-    def New(cls, **inputs: Any) -> "GroupwiseRegistrationMethod":
+    def New(cls, **inputs: Any) -> GroupwiseRegistrationMethod:
         """As in `itk`, the keyword ``Images=x`` calls ``SetImages(x)``."""
         method = cls()
         for name, value in inputs.items():

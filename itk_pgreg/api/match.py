@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from itk_pgreg.api.match_inputs import Guides, Photograph, names_of
 from itk_pgreg.api.match_results import Matches
 from itk_pgreg.cascade.scoring import Curve
-from itk_pgreg.core.errors import InputError, NotAnImage
-from itk_pgreg.core.workers import Observer, Workers
+from itk_pgreg.compute.workers import Observer, Workers
+from itk_pgreg.errors import InputError, NotAnImage
 from itk_pgreg.io.folder import refuse_existing, write_bytes
 from itk_pgreg.io.records import read_record, to_bytes
 from itk_pgreg.retrieval.answers import Answer, Candidate, Spare, Unused
 from itk_pgreg.retrieval.by_spots import SpotGallery
 from itk_pgreg.retrieval.by_strips import StripGallery
+from itk_pgreg.study.photographs import Guides, Photograph, names_of
 
 METHODS: dict[str, Any] = {"spots": SpotGallery, "cascade": StripGallery}
 """Each has ``describe``, ``build`` and ``rank``, and its defaults ``SHORTLIST``, ``CURVE`` and ``THRESHOLD``."""
@@ -122,7 +122,7 @@ class Gallery:
         threads: int | None = None,
         observer: Observer | None = None,
         executor: Executor | None = None,
-    ) -> "Gallery":
+    ) -> Gallery:
         """Take in more images, without describing the present ones again. Returns the gallery itself.
 
         Parameters
@@ -198,7 +198,7 @@ class Gallery:
         write_bytes(Path(path), to_bytes(_SAVED[self.method](GALLERY_VERSION, self.method, self.names, self._content)))
 
     @classmethod
-    def load(cls, path: str | os.PathLike) -> "Gallery":
+    def load(cls, path: str | os.PathLike) -> Gallery:
         """Read what `save` wrote."""
         path = Path(path)
         if not path.is_file():
@@ -218,7 +218,7 @@ class Gallery:
         return gallery
 
     @classmethod
-    def of(cls, source: Any, method: str | None = None, **options: Any) -> "Gallery":
+    def of(cls, source: Any, method: str | None = None, **options: Any) -> Gallery:
         """`source` if it is a gallery, the gallery in it if it is an ``.npz`` file, or else one of its images."""
         only = source[0] if isinstance(source, list | tuple) and len(source) == 1 else source
         if isinstance(only, str | os.PathLike) and Path(only).suffix.lower() == ".npz":

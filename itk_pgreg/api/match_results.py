@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from itk_pgreg.api.match_inputs import individuals_of, read_identities
 from itk_pgreg.cascade.scoring import Curve, learn_curve
-from itk_pgreg.core.errors import InputError
+from itk_pgreg.errors import InputError
 from itk_pgreg.io.folder import refuse_existing
 from itk_pgreg.io.tables import write_table
 from itk_pgreg.retrieval.answers import Ranked
 from itk_pgreg.retrieval.performance import Performance
+from itk_pgreg.study.photographs import individuals_of, read_identities
 
 Identities = str | os.PathLike | Mapping[str, Any]
 

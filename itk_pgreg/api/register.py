@@ -11,23 +11,23 @@ from typing import Any
 
 import numpy as np
 
-from itk_pgreg.api import batch
 from itk_pgreg.api.atlas import Atlas, describe_job, writing
-from itk_pgreg.api.guidance import Hints, check_hints, guidance_of
-from itk_pgreg.api.marking import Landmarks, load_marks
-from itk_pgreg.api.sources import Source, sources_of
-from itk_pgreg.api.stages import learn
-from itk_pgreg.api.store import Fitted, Store
-from itk_pgreg.core import affine
-from itk_pgreg.core.errors import InputError
-from itk_pgreg.core.picture import Picture
-from itk_pgreg.core.settings import Settings
-from itk_pgreg.core.workers import Observer, Workers
+from itk_pgreg.compute.workers import Observer, Workers
+from itk_pgreg.errors import InputError
+from itk_pgreg.imaging import affine
+from itk_pgreg.imaging.picture import Picture
 from itk_pgreg.io.folder import write_bytes
 from itk_pgreg.io.raster import Geometry
 from itk_pgreg.io.records import read_record, to_bytes
-from itk_pgreg.io.rows import Row
-from itk_pgreg.labelling.summary import Shareable
+from itk_pgreg.model.training import Shareable
+from itk_pgreg.pipeline.learn import learn
+from itk_pgreg.settings import Settings
+from itk_pgreg.study import batch
+from itk_pgreg.study.guidance import Hints, check_hints, guidance_of
+from itk_pgreg.study.marking import Landmarks, load_marks
+from itk_pgreg.study.rows import ImageRow
+from itk_pgreg.study.sources import Source, sources_of
+from itk_pgreg.study.store import Fitted, Store
 
 SAMPLE_BYTES = 600 * 2**20
 """The sample stops short of `Settings.sample` once its pictures take this much memory."""
@@ -145,16 +145,16 @@ def read_sample(
         drawn = hashlib.sha256(f"{settings.seed} {source.name}".encode()).digest()
         return source.name != hints.reference, source.name not in hints.marked, drawn
 
-    def read(source: Source) -> tuple[Opened, str] | Row:
+    def read(source: Source) -> tuple[Opened, str] | ImageRow:
         opened = batch.open_source(source, scales.get(source.name))
-        return opened if isinstance(opened, Row) else (Opened(source, *opened), opened[0].digest())
+        return opened if isinstance(opened, ImageRow) else (Opened(source, *opened), opened[0].digest())
 
     order, unusable, size = sorted(sources, key=lot), [], 0
     distinct: dict[str, Opened] = {}
     copies: list[Opened] = []
     with workers.stage("read", min(len(order), settings.sample)):
         for source, opened in zip(order, workers.stream(read, order)):
-            if isinstance(opened, Row):
+            if isinstance(opened, ImageRow):
                 if source.name == hints.reference:
                     raise InputError(f"{source.name} cannot be the reference: {opened.reason}")
                 unusable.append(opened)

@@ -9,20 +9,21 @@ from typing import Any
 import numpy as np
 import SimpleITK as sitk
 
-from itk_pgreg.api.resampling import on_grid, resample
-from itk_pgreg.api.sources import in_library, library_of, read_one
-from itk_pgreg.api.store import Store, atlas_geometry, atlas_image
-from itk_pgreg.core import affine
-from itk_pgreg.core.errors import InputError
-from itk_pgreg.core.records import ATLAS
-from itk_pgreg.core.sampling import sample
+from itk_pgreg.errors import InputError
+from itk_pgreg.imaging import affine
+from itk_pgreg.imaging.sampling import sample
+from itk_pgreg.interop.images import in_library, library_of
+from itk_pgreg.interop.itk_objects import kernel_transform, to_itk_transform
+from itk_pgreg.io.grids import on_grid, resample
 from itk_pgreg.io.raster import Geometry
-from itk_pgreg.io.rows import Row
 from itk_pgreg.io.scan import NameIndex
-from itk_pgreg.labelling.model import Fit, Model
-from itk_pgreg.labelling.summary import Means
-from itk_pgreg.models.shape import aligned
-from itk_pgreg.transforms.itk_objects import kernel_transform, to_itk_transform
+from itk_pgreg.landmarks.marks import ATLAS
+from itk_pgreg.model.model import Fit, Model
+from itk_pgreg.model.shape import aligned
+from itk_pgreg.model.training import Means
+from itk_pgreg.study.rows import ImageRow
+from itk_pgreg.study.sources import read_one
+from itk_pgreg.study.store import Store, atlas_geometry, atlas_image
 from itk_pgreg.transforms.mapping import Mapping
 from itk_pgreg.transforms.tps import Spline
 
@@ -35,13 +36,19 @@ class Result:
 
     Attributes
     ----------
-    rows : a `Row` for every input, as in ``images.csv``.
+    rows : a `ImageRow` for every input, as in ``images.csv``.
     info : the settings, versions and stage times, as in ``manifest.json``.
     folder : where it is saved, or None.
     """
 
     def __init__(
-        self, model: Model, means: Means, rows: Sequence[Row], store: Store, info: dict[str, Any], folder: Path | None
+        self,
+        model: Model,
+        means: Means,
+        rows: Sequence[ImageRow],
+        store: Store,
+        info: dict[str, Any],
+        folder: Path | None,
     ) -> None:
         self.model, self.means, self.rows, self.info, self.folder = model, means, list(rows), info, folder
         self._store = store
@@ -67,7 +74,7 @@ class Result:
         return notes
 
     @cached_property
-    def fitted(self) -> list[Row]:
+    def fitted(self) -> list[ImageRow]:
         """The rows of the images that have transforms."""
         return [row for row in self.rows if row.geometry]
 
@@ -77,7 +84,7 @@ class Result:
         return {**{row.image: row.geometry for row in self.rows if row.geometry}, ATLAS: atlas_geometry(self.model)}
 
     @cached_property
-    def _by_name(self) -> dict[str, Row]:
+    def _by_name(self) -> dict[str, ImageRow]:
         return {row.image: row for row in self.rows}
 
     @cached_property
@@ -92,7 +99,7 @@ class Result:
         """An image's name, or `ATLAS` for ``atlas`` and ``atlas.nrrd``."""
         return ATLAS if image == ATLAS or (image == "atlas" and not self.find("atlas")) else self.row(image).image
 
-    def row(self, image: Key) -> Row:
+    def row(self, image: Key) -> ImageRow:
         if isinstance(image, int | np.integer):
             return self.rows[image]
         if (name := self.find(image)) is None:

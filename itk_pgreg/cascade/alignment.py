@@ -10,8 +10,8 @@ import numpy as np
 from itk_pgreg.cascade.descent import Pair, Stage, descend
 from itk_pgreg.cascade.rings import apply_response, last_ring, ring_gain, ring_radius, ring_response
 from itk_pgreg.cascade.viscous import viscous_flow
-from itk_pgreg.core.filters import smooth
-from itk_pgreg.core.picture import Picture
+from itk_pgreg.imaging.filters import smooth
+from itk_pgreg.imaging.picture import Picture
 from itk_pgreg.transforms.warp import Warp
 
 ITERATIONS = 20

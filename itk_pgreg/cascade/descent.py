@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from itk_pgreg.core.filters import gradient
-from itk_pgreg.core.jit import kernel
-from itk_pgreg.core.picture import Picture
-from itk_pgreg.core.tents import pool, spread
+from itk_pgreg.compute.jit import kernel
+from itk_pgreg.imaging.filters import gradient
+from itk_pgreg.imaging.grid_interpolation import pool, spread
+from itk_pgreg.imaging.picture import Picture
 from itk_pgreg.transforms.folds import smallest_jacobians
 from itk_pgreg.transforms.warp import Warp
 
@@ -33,7 +33,7 @@ def _misfit(moved: np.ndarray, target: np.ndarray, weights: np.ndarray) -> float
 
 
 @dataclass(frozen=True)
-class View:
+class PairView:
     """The template in the target's frame, the weight of each pixel, and the mean squared error."""
 
     values: np.ndarray
@@ -49,12 +49,12 @@ class Pair:
     target: Picture
     weights: tuple[np.ndarray, ...]
 
-    def view(self, warp: Warp, level: int = 0) -> View:
+    def view(self, warp: Warp, level: int = 0) -> PairView:
         """Equation 3 on a level of the target. What falls outside the template has no weight."""
         target = self.target.levels[level]
         values, weights = warp.view(self.template, target.shape[1:], 2**level)
         weights *= self.weights[level][0]
-        return View(values, weights, self.error(values, weights, level))
+        return PairView(values, weights, self.error(values, weights, level))
 
     def error(self, values: np.ndarray, weights: np.ndarray, level: int) -> float:
         flat = len(values), -1
@@ -75,7 +75,7 @@ class Stage:
     iterations: int
 
 
-def descend(pair: Pair, warp: Warp, stage: Stage) -> Iterator[tuple[Warp, View]]:
+def descend(pair: Pair, warp: Warp, stage: Stage) -> Iterator[tuple[Warp, PairView]]:
     """Yield the warp after each step, with its view on the stage's level. No step folds it.
 
     The paper takes steps of a fixed gain. Here their directions are conjugate and their length minimises
@@ -115,8 +115,8 @@ def descend(pair: Pair, warp: Warp, stage: Stage) -> Iterator[tuple[Warp, View]]
 
 
 def _take_step(
-    pair: Pair, warp: Warp, step: np.ndarray, level: int, before: View, least: float
-) -> tuple[Warp, View, float] | None:
+    pair: Pair, warp: Warp, step: np.ndarray, level: int, before: PairView, least: float
+) -> tuple[Warp, PairView, float] | None:
     """Shorten `step` until it lowers the error and keeps every Jacobian above `least`. Also the share of error left.
 
     The error is judged on the pixels that were in view before, so that changing the overlap gains nothing.

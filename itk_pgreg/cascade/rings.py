@@ -8,6 +8,7 @@ import math
 from functools import lru_cache, reduce
 
 import numpy as np
+lazy from scipy import fft
 
 BANDWIDTH = 1 / 8
 """The paper's alpha."""
@@ -62,8 +63,6 @@ def ring_response(ring: int, grid: tuple[int, ...]) -> np.ndarray:
 def apply_response(field: np.ndarray, response: np.ndarray) -> np.ndarray:
     """Filter each component of a field ``(D, *grid)``."""
     axes = range(1, field.ndim)
-    from scipy import fft  # slow to import, and the default method has no use for it
-
     return fft.idctn(fft.dctn(field, axes=axes) * response, axes=axes, overwrite_x=True)
 
 

@@ -1,5 +1,5 @@
 """The ``pgreg`` command.
 
 Each command is a module whose docstring is its help, with ``add_arguments(parser)`` and ``run(arguments)``.
-It imports the API inside `run`, so that ``--help`` loads no numerical library.
+Its imports of the API are lazy, so that ``--help`` loads no numerical library.
 """

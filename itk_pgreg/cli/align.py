@@ -7,6 +7,9 @@ import argparse
 from pathlib import Path
 
 from itk_pgreg.cli.terminal import add_output, positive, progress_bars, say
+lazy from itk_pgreg.api.align import OUTPUTS, align
+lazy from itk_pgreg.io.folder import OutputFolder
+lazy from itk_pgreg.report.align_figure import draw_alignment
 
 FIGURE = "figure.png"
 
@@ -25,10 +28,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from itk_pgreg.api.align import OUTPUTS, align
-    from itk_pgreg.io.folder import OutputFolder
-    from itk_pgreg.report.align_figure import draw_alignment
-
     names = ("method", "rings", "iterations", "divergence", "initial", "mask")
     settings = {name: getattr(arguments, name) for name in names}
     with OutputFolder(arguments.output, (*OUTPUTS, FIGURE), arguments.overwrite) as output:

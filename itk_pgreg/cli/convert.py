@@ -7,6 +7,7 @@ import argparse
 from collections import Counter
 
 from itk_pgreg.cli.terminal import add_output, add_scheduler, add_threads, running, say
+lazy from itk_pgreg.api.convert import TABLE, convert
 
 _FILTERS = {"modality": "CR,DX", "body_part": "HAND", "view": "PA,AP", "laterality": "L"}
 _MOST_LISTED = 10
@@ -25,8 +26,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from itk_pgreg.api.convert import TABLE, convert
-
     settings = {name: getattr(arguments, name) for name in (*_FILTERS, "format", "numbered", "overwrite")}
     with running(arguments) as run_with:
         rows = convert(arguments.files, arguments.output, **run_with, **settings)

@@ -4,7 +4,10 @@ import argparse
 
 from itk_pgreg.cli import terminal
 from itk_pgreg.cli.summary import say_verdicts
-from itk_pgreg.core.errors import InputError
+from itk_pgreg.errors import InputError
+lazy from itk_pgreg.api.demo import write_phantoms
+lazy from itk_pgreg.api.evaluate import evaluate
+lazy from itk_pgreg.api.register import register
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,10 +17,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from itk_pgreg.api.demo import write_phantoms
-    from itk_pgreg.api.evaluate import evaluate
-    from itk_pgreg.api.register import register
-
     if arguments.count < 2:
         raise InputError("--count must be 2 or more, as registration needs two images")
     folder = arguments.output

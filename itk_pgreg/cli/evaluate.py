@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from itk_pgreg.cli import terminal
-from itk_pgreg.core.errors import InputError
+from itk_pgreg.errors import InputError
+lazy from itk_pgreg.api.evaluate import evaluate
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,8 +21,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from itk_pgreg.api.evaluate import evaluate
-
     if not arguments.landmarks and (arguments.by or arguments.compare or arguments.curve_size):
         raise InputError("--by, --compare and --curve-size need --landmarks")
     if arguments.by and arguments.compare:

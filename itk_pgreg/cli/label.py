@@ -5,7 +5,8 @@ from pathlib import Path
 
 from itk_pgreg.cli import terminal
 from itk_pgreg.cli.summary import say_marks, say_verdicts
-from itk_pgreg.core.settings import METHODS
+from itk_pgreg.settings import METHODS
+lazy from itk_pgreg.api.atlas import load
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,8 +21,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from itk_pgreg.api.atlas import load
-
     given = {name: getattr(arguments, name) for name in ("output", "overwrite", "landmarks", "method", "scale")}
     atlas = load(arguments.atlas)
     with terminal.running(arguments) as run_with:

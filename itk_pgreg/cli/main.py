@@ -7,7 +7,7 @@ from importlib import import_module
 
 from itk_pgreg import __version__
 from itk_pgreg.cli.terminal import say
-from itk_pgreg.core.errors import InputError
+from itk_pgreg.errors import InputError
 
 COMMANDS = ("register", "mark", "label", "measure", "evaluate", "warp", "convert", "align", "match", "demo")
 

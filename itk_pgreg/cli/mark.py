@@ -9,7 +9,11 @@ from pathlib import Path
 
 from itk_pgreg.cli.summary import say_marks, some
 from itk_pgreg.cli.terminal import say
-from itk_pgreg.core.errors import InputError
+from itk_pgreg.errors import InputError
+lazy from itk_pgreg.api.atlas import load
+lazy from itk_pgreg.io.images.reading import SUFFIXES
+lazy from itk_pgreg.io.landmarks import FORMATS
+lazy from itk_pgreg.io.scan import stem_of, visible_files
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,11 +28,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from itk_pgreg.api.atlas import load
-    from itk_pgreg.io.images import SUFFIXES
-    from itk_pgreg.io.marks import FORMATS
-    from itk_pgreg.io.scan import stem_of, visible_files
-
     format = arguments.format or (arguments.export and arguments.export.suffix[1:].lower())
     if bool(arguments.export) != (format in FORMATS):
         raise InputError("--export needs --format, unless it ends in .csv or .tps, and --format needs --export")

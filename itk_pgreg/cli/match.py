@@ -11,7 +11,12 @@ from typing import Any
 
 from itk_pgreg.cli.summary import some
 from itk_pgreg.cli.terminal import add_output, add_scheduler, add_threads, positive, running, say
-from itk_pgreg.core.errors import InputError
+from itk_pgreg.errors import InputError
+lazy from itk_pgreg.api.match import Gallery, check_gallery_path
+lazy from itk_pgreg.api.match_results import verdicts_path
+lazy from itk_pgreg.io.folder import refuse_existing
+lazy from itk_pgreg.report.match_page import write_match_page
+lazy from itk_pgreg.study.photographs import read_identities
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,9 +39,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from itk_pgreg.api.match import Gallery
-    from itk_pgreg.api.match_inputs import read_identities
-
     _check_paths(arguments)
     identities = read_identities(arguments.identities) if arguments.identities else None
     with running(arguments) as options:
@@ -66,10 +68,6 @@ def _page_path(ranks: Path) -> Path:
 
 def _check_paths(arguments: argparse.Namespace) -> None:
     """Refuse before the work, not after it."""
-    from itk_pgreg.api.match import check_gallery_path
-    from itk_pgreg.api.match_results import verdicts_path
-    from itk_pgreg.io.folder import refuse_existing
-
     if bool(arguments.queries) != bool(arguments.output) or not (arguments.queries or arguments.save_gallery):
         raise InputError("give QUERIES with -o ranks.csv, or --save-gallery FILE.npz, or both")
     for path in (arguments.gallery, *arguments.queries, *(arguments.add or ())):
@@ -85,8 +83,6 @@ def _check_paths(arguments: argparse.Namespace) -> None:
 
 
 def _report(matches: Any, identities: dict[str, str] | None, arguments: argparse.Namespace) -> None:
-    from itk_pgreg.report.match_page import write_match_page
-
     matches.save(arguments.output, overwrite=arguments.overwrite)
     found, judged = None, {}
     if identities is not None:

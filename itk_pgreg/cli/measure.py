@@ -7,7 +7,9 @@ import argparse
 from pathlib import Path
 
 from itk_pgreg.cli import terminal
-from itk_pgreg.core.errors import InputError
+from itk_pgreg.errors import InputError
+lazy from itk_pgreg.analysis.measurements import COLUMNS
+lazy from itk_pgreg.api.atlas import load
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,9 +23,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from itk_pgreg.api.atlas import load
-    from itk_pgreg.api.measuring import COLUMNS
-
     named = {name: landmarks for name, *landmarks in arguments.length + arguments.angle}
     if named and arguments.measurements:
         raise InputError("give either --measurements, or --length and --angle")

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from itk_pgreg.cli import terminal
 from itk_pgreg.cli.summary import say_marks, say_verdicts, some
-from itk_pgreg.core.settings import CHOICES, Settings
+from itk_pgreg.settings import CHOICES, Settings
+lazy from itk_pgreg.api.register import register
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,8 +40,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from itk_pgreg.api.register import register
-
     names = [field.name for field in dataclasses.fields(Settings)]
     names += ["output", "overwrite", "landmarks", "reference", "mask", "scale"]
     with terminal.running(arguments) as run_with:

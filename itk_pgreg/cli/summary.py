@@ -2,12 +2,9 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from itk_pgreg.cli.terminal import say
-
-if TYPE_CHECKING:
-    from itk_pgreg.api.atlas import Atlas
+lazy from itk_pgreg.api.atlas import Atlas
 
 LISTED = 10
 STATUSES = ("failed", "unreadable", "doubtful", "skipped", "ok")
@@ -17,7 +14,7 @@ def some(names: Sequence[str], most: int = LISTED) -> str:
     return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)
 
 
-def say_verdicts(atlas: "Atlas") -> None:
+def say_verdicts(atlas: Atlas) -> None:
     """Any doubt about the whole set comes first, then the counts, then the images that need a look."""
     for warning in atlas.warnings:
         say(f"Warning: {warning}")
@@ -32,7 +29,7 @@ def say_verdicts(atlas: "Atlas") -> None:
     say(f"Report: {atlas.folder and atlas.folder / 'report.html'}")
 
 
-def say_marks(atlas: "Atlas") -> None:
+def say_marks(atlas: Atlas) -> None:
     report = atlas.mark_report
     if report.unknown:
         say(f"Warning: not among the images, so their marks are ignored: {some(report.unknown)}")

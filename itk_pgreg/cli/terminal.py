@@ -8,6 +8,13 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+lazy from rich.console import Console
+lazy from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
+
+lazy from itk_pgreg.interop.dask_executor import DaskExecutor
+lazy from itk_pgreg.io.folder import refuse_existing
+lazy from itk_pgreg.io.tables import print_table, write_table
+
 
 def say(message: str) -> None:
     """Print a line. A file name cannot move the cursor or forge another line."""
@@ -20,9 +27,6 @@ def progress_bars() -> Iterator[Callable[[Any], None] | None]:
     if not sys.stderr.isatty():
         yield None
         return
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
-
     columns = "{task.description:<10}", BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
     with Progress(*columns, console=Console(stderr=True)) as bars:
         tasks: dict[str, Any] = {}
@@ -70,17 +74,12 @@ def running(arguments: argparse.Namespace) -> Iterator[dict[str, Any]]:
     with ExitStack() as stack:
         executor = None
         if arguments.scheduler:
-            from itk_pgreg.api.cluster import DaskExecutor
-
             executor = stack.enter_context(DaskExecutor(arguments.scheduler))
         yield {"threads": arguments.threads, "executor": executor, "observer": stack.enter_context(progress_bars())}
 
 
 def put_table(arguments: argparse.Namespace, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
     """Write a CSV table to ``--output``, or to standard output."""
-    from itk_pgreg.io.folder import refuse_existing
-    from itk_pgreg.io.tables import print_table, write_table
-
     if arguments.output:
         refuse_existing(arguments.output, arguments.overwrite)
         write_table(arguments.output, columns, rows)

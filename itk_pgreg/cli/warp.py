@@ -4,10 +4,23 @@ FILE lies on the grid of --from, and the output on the grid of --to. Each is an 
 """
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
+lazy import tempfile
+
+lazy import numpy as np
+lazy import SimpleITK as sitk
 
 from itk_pgreg.cli import terminal
-from itk_pgreg.core.errors import InputError
+from itk_pgreg.errors import InputError
+lazy from itk_pgreg.api.atlas import Atlas, load
+lazy from itk_pgreg.io.folder import refuse_existing, write_bytes
+lazy from itk_pgreg.io.images.itk_files import writable
+lazy from itk_pgreg.io.images.writing import write_image
+lazy from itk_pgreg.io.landmarks import FORMATS, write_marks
+lazy from itk_pgreg.io.scan import find_inputs
+lazy from itk_pgreg.landmarks.marks import ATLAS
+lazy from itk_pgreg.study.marking import load_marks
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,11 +34,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from itk_pgreg.api.atlas import load
-    from itk_pgreg.api.warping import is_landmark_file, warp_image_file, warp_landmark_file
-    from itk_pgreg.io.folder import refuse_existing
-    from itk_pgreg.io.itk_files import writable
-
     atlas = load(arguments.result)
     if not arguments.file.exists():
         raise InputError(f"{arguments.file}: no such file")
@@ -34,3 +42,57 @@ def run(arguments: argparse.Namespace) -> None:
         warp_landmark_file(atlas, arguments.file, arguments.source, arguments.target, arguments.output)
     else:
         warp_image_file(atlas, arguments.file, arguments.source, arguments.target, arguments.output, arguments.labels)
+
+
+_EIGHT_BITS, _SIXTEEN_BITS = (".jpg", ".jpeg", ".bmp"), (".png",)
+_ANY_PIXELS = (".nrrd", ".nii", ".nii.gz", ".mha", ".tif", ".tiff")
+
+
+def _format_of(path: Path) -> str | None:
+    return next((format for format in FORMATS if path.name.lower().endswith(f".{format}")), None)
+
+
+def is_landmark_file(path: Path) -> bool:
+    return _format_of(path) is not None or path.suffix.lower() in (".json", ".tsv", ".txt")
+
+
+def _key(atlas: Atlas, name: str) -> str | None:
+    found = atlas.name_or_atlas(name)
+    return None if found == ATLAS else found
+
+
+def _image_at(atlas: Atlas, path: Path) -> str | None:
+    """The image that a file is, or that a folder holds: a DICOM series is named after its first file."""
+    files = [path / entry.name for entry in find_inputs([path])] if path.is_dir() else [path]
+    return next(filter(None, map(atlas.find, files)), None)
+
+
+def warp_image_file(atlas: Atlas, file: Path, source: str | None, target: str, output: Path, labels: bool) -> None:
+    name = output.name.lower()
+    if not name.endswith(_ANY_PIXELS + _SIXTEEN_BITS + _EIGHT_BITS) or (labels and name.endswith(_EIGHT_BITS)):
+        raise InputError(f"{output}: use one of {', '.join(_ANY_PIXELS + _SIXTEEN_BITS + _EIGHT_BITS * (not labels))}")
+    start, end = _key(atlas, source or _image_at(atlas, file) or ATLAS), _key(atlas, target)
+    if start is None and end is None:
+        raise InputError(f"{file} is not one of the result's images; say which it lies on with --from, or give --to")
+    moved = atlas.warp_image(file, start, end, labels=labels)
+    kind = sitk.GetArrayViewFromImage(moved).dtype
+    allowed = [np.uint8] + [np.uint16] * name.endswith(_SIXTEEN_BITS)
+    if not name.endswith(_ANY_PIXELS) and (kind not in allowed or moved.GetDimension() > 2):
+        raise InputError(f"{output}: this format cannot hold {moved.GetDimension()}D pixels of type {kind}; use .nrrd")
+    write_image(output, moved)
+
+
+def warp_landmark_file(atlas: Atlas, file: Path, source: str | None, target: str, output: Path) -> None:
+    if (format := _format_of(output)) is None:
+        raise InputError(f"{output}: points are written as {', '.join(f'.{format}' for format in FORMATS)}")
+    end, start = atlas.name_or_atlas(target), source and atlas.name_or_atlas(source)
+    found = load_marks(file, atlas.geometries, start)
+    marks = [mark for mark in found.marks + found.transferred if start in (None, mark.image)]
+    images = list(dict.fromkeys(mark.image for mark in marks))
+    if len(images) != 1:
+        raise InputError(f"{file} marks {len(images)} images; choose one with --from")
+    points = atlas.warp_points([mark.point[::-1] for mark in marks], _key(atlas, images[0]), _key(atlas, end))
+    moved = [replace(mark, image=end, point=point[::-1]) for mark, point in zip(marks, points)]
+    with tempfile.TemporaryDirectory() as folder:  # some formats are written as a folder, with a file for each image
+        write_marks(Path(folder, f"points.{format}"), moved, atlas.geometries, {}, format)
+        write_bytes(output, next(path for path in Path(folder).rglob("*") if path.is_file()).read_bytes())

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from itk_pgreg.core.jit import kernel
+from itk_pgreg.compute.jit import kernel
 
 SLACK = 0.25
 PRIOR = 2.0
@@ -64,7 +64,7 @@ class Graphs:
     whiteners: np.ndarray
 
     @classmethod
-    def link(cls, subsets: Sequence[np.ndarray], sites: np.ndarray, least: float) -> "Graphs":
+    def link(cls, subsets: Sequence[np.ndarray], sites: np.ndarray, least: float) -> Graphs:
         """A model for each subset of two or more parts. An arc may vary by a quarter of its length, plus `least`."""
         parts, bases, arcs = [], [], []
         for subset in subsets:
@@ -87,7 +87,7 @@ class Graphs:
         """``(arcs, 2)``: the nodes of each arc, numbered across all models."""
         return self.arcs + np.repeat(self.starts[:-1], 2 * np.diff(self.starts) - 3)[:, None]
 
-    def re_estimated(self, points: np.ndarray, weights: np.ndarray, least: float) -> "Graphs":
+    def re_estimated(self, points: np.ndarray, weights: np.ndarray, least: float) -> Graphs:
         """Fit the arcs to matches `points` ``(images, nodes, D)``, each counting by `weights` ``(images, nodes)``.
 
         The present arcs count as a couple of images, so that a small set cannot make them rigid.

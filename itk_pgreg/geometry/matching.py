@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from itk_pgreg.core.jit import kernel
-from itk_pgreg.core.lanes import filled, least, load, store
-from itk_pgreg.core.records import CANDIDATES, MISSING, Candidates
+from itk_pgreg.compute.jit import kernel
+from itk_pgreg.compute.simd import filled, least, load, store
 from itk_pgreg.geometry.graph import Graphs
+from itk_pgreg.parts.candidates import CANDIDATES, MISSING, Candidates
 
 PAIRS = CANDIDATES * CANDIDATES
 LOOSE_ARC = 4.0

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from itk_pgreg.core.filters import smooth
-from itk_pgreg.core.jit import kernel
-from itk_pgreg.core.lanes import LANES, filled, least, load, most, store
+from itk_pgreg.compute.jit import kernel
+from itk_pgreg.compute.simd import LANES, filled, least, load, most, store
 from itk_pgreg.groupwise.optimiser import Pull
-from itk_pgreg.groupwise.template import Template, View
+from itk_pgreg.groupwise.template import FeatureView, Template
+from itk_pgreg.imaging.filters import smooth
 
 RELAXATION = 0.8
 """Central differences understate the slopes of fine features, so a full step would overshoot."""
@@ -38,7 +38,7 @@ def _balance(
             store(hessian, at, left, most(gain, 0.3) * load(blocks, at, left))
 
 
-def response(template: Template, view: View) -> np.ndarray:
+def response(template: Template, view: FeatureView) -> np.ndarray:
     """What the template's probes give on a view, at each node: ``(D + 1, *grid)``."""
     probes, features = template.probes, view.features
     result = np.empty((len(probes), *features.shape[1:]), np.float32)
@@ -47,7 +47,7 @@ def response(template: Template, view: View) -> np.ndarray:
     return template.pool(result)
 
 
-def difference_pull(template: Template, view: View) -> Pull:
+def difference_pull(template: Template, view: FeatureView) -> Pull:
     """One Gauss-Newton step on ``sum w (F(x + d) - a T(x))**2``, with the slopes taken from the mean ``T``.
 
     The gain ``a`` is fitted around each node, so a faded or covered place pulls little instead of wrongly.

@@ -6,16 +6,16 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from itk_pgreg.core.components import principal_mixtures
-from itk_pgreg.core.filters import smooth
-from itk_pgreg.core.picture import Picture
-from itk_pgreg.core.workers import Workers
+from itk_pgreg.compute.components import principal_mixtures
+from itk_pgreg.compute.workers import Workers
 from itk_pgreg.groupwise.difference import difference_pull
 from itk_pgreg.groupwise.levels import Level
 from itk_pgreg.groupwise.optimiser import Pull, descend
 from itk_pgreg.groupwise.regulariser import Regulariser
 from itk_pgreg.groupwise.search import Search
-from itk_pgreg.groupwise.template import Template, View
+from itk_pgreg.groupwise.template import FeatureView, Template
+from itk_pgreg.imaging.filters import smooth
+from itk_pgreg.imaging.picture import Picture
 from itk_pgreg.transforms.warp import Warp
 
 SOFT = 0.1
@@ -41,18 +41,18 @@ class Target:
         return Regulariser.bending(self.template.level.stiffness * self.template.unit * firmness).allowing(self.modes)
 
     @cached_property
-    def metric(self) -> Callable[[View], Pull]:
+    def metric(self) -> Callable[[FeatureView], Pull]:
         return Search(self.template) if self.template.level.reach else partial(difference_pull, self.template)
 
-    def view(self, picture: Picture, warp: Warp) -> View:
-        return View.of(picture, warp, self.template.frame, self.template.level)
+    def view(self, picture: Picture, warp: Warp) -> FeatureView:
+        return FeatureView.of(picture, warp, self.template.frame, self.template.level)
 
     def strain(self, warp: Warp) -> float:
         """The bending energy of a warp on this level's grid, as a share of the mean's correlation with itself."""
         moves = warp.rebased(self.template.structure).displacement / np.float32(self.template.level.step)
         return float((moves * self.regulariser.gradient(moves)).sum() / (self.template.own_response[-1].sum() + 1e-12))
 
-    def fit(self, picture: Picture, warp: Warp, view: View | None = None) -> Warp:
+    def fit(self, picture: Picture, warp: Warp, view: FeatureView | None = None) -> Warp:
         """Run the level's iterations. `view` saves work if the picture was already seen through `warp`."""
         level = self.template.level
         warp = warp.regrid(self.template.frame, level.spacing)
@@ -114,12 +114,12 @@ class Group:
 
 
 @dataclass(frozen=True)
-class Survey:
+class GroupState:
     """A group as one level sees it: the mean, each image's view, and how well each agrees."""
 
     group: Group
     target: Target
-    views: Sequence[View]
+    views: Sequence[FeatureView]
     agreements: np.ndarray
     parts_of_mean: np.ndarray
 
@@ -129,16 +129,16 @@ class Survey:
         return usual_agreement(self.agreements)[0]
 
 
-def survey(group: Group, level: Level, workers: Workers, known: Survey | None = None) -> Survey:
+def survey(group: Group, level: Level, workers: Workers, known: GroupState | None = None) -> GroupState:
     """Build the mean at one level, and weigh the images anew against it.
 
     A `known` survey of the same warps lends its views if they are of this level's size.
     """
     frame = group.frame
 
-    def seen(picture: Picture, warp: Warp, view: View | None) -> tuple[Warp, View]:
+    def seen(picture: Picture, warp: Warp, view: FeatureView | None) -> tuple[Warp, FeatureView]:
         warp = warp.regrid(frame, level.spacing)
-        return warp, view or View.of(picture, warp, frame, level)
+        return warp, view or FeatureView.of(picture, warp, frame, level)
 
     lent = known.views if known and known.target.template.level.step == level.step else [None] * len(group.warps)
     warps, views = map(list, zip(*workers.map(seen, group.pictures, group.warps, lent)))
@@ -155,7 +155,9 @@ def survey(group: Group, level: Level, workers: Workers, known: Survey | None = 
     agreements = np.array(workers.map(template.agreement, views, parts_of_mean))
     shares = shares_of(agreements)
     modes = shape_modes(warps, shares, template.structure, min(MODES, int(shares.sum()) // 4) * level.guided)
-    return Survey(replace(group, warps=warps, shares=shares), Target(template, modes), views, agreements, parts_of_mean)
+    return GroupState(
+        replace(group, warps=warps, shares=shares), Target(template, modes), views, agreements, parts_of_mean
+    )
 
 
 def escape(bold: Target, judge: Target, picture: Picture, warp: Warp) -> Warp:
@@ -187,10 +189,10 @@ def escape_all(group: Group, bold: Level, judge: Level, workers: Workers) -> Gro
     return replace(seen.group, warps=workers.map(tried, group.pictures, seen.group.warps, seen.group.shares))
 
 
-def _round(seen: Survey, workers: Workers) -> Group:
+def _round(seen: GroupState, workers: Workers) -> Group:
     group, target = seen.group, seen.target
 
-    def fitted(picture: Picture, warp: Warp, view: View) -> Warp:
+    def fitted(picture: Picture, warp: Warp, view: FeatureView) -> Warp:
         return target.fit(picture, warp, view).rebased(target.template.structure)
 
     warps = workers.map(fitted, group.pictures, group.warps, seen.views)

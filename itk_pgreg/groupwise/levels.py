@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from itk_pgreg.cascade.rings import last_ring
-from itk_pgreg.core.filters import reduced_shape
+from itk_pgreg.imaging.filters import reduced_shape
 
 
 @dataclass(frozen=True)

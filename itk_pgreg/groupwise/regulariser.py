@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from itk_pgreg.core.jit import inlined, kernel
-from itk_pgreg.core.lanes import LANES, filled, load, store, total
+from itk_pgreg.compute.jit import inlined, kernel
+from itk_pgreg.compute.simd import LANES, filled, load, store, total
 
 MEMBRANE = 0.15
 MODE_COST = 0.1
@@ -74,7 +74,7 @@ class Regulariser:
     relief: np.ndarray
 
     @classmethod
-    def bending(cls, weights: np.ndarray) -> "Regulariser":
+    def bending(cls, weights: np.ndarray) -> Regulariser:
         """Squared second differences and a little of the first, with a weight at each node."""
         units = np.eye(weights.ndim, dtype=int)
         stencils = [(1.0, [(0 * e, 1), (e, -2), (2 * e, 1)]) for e in units]
@@ -92,7 +92,7 @@ class Regulariser:
         stacked = np.stack([diagonal.ravel() for diagonal in diagonals.values()])
         return cls(np.array(list(diagonals)), stacked, np.zeros((0, weights.ndim * weights.size), np.float32))
 
-    def allowing(self, modes: np.ndarray) -> "Regulariser":
+    def allowing(self, modes: np.ndarray) -> Regulariser:
         """Let the shape `modes` ``(k, D, *grid)``, each one standard deviation long, pass almost free.
 
         With ``u = P b + r``, minimising ``r' B r + tau b' b`` over ``b`` leaves ``B - B P (P' B P + tau)^-1 P' B``.

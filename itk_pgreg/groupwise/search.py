@@ -10,12 +10,12 @@ from functools import lru_cache
 import numpy as np
 from numba import uintp
 
-from itk_pgreg.core.affine import as_points
-from itk_pgreg.core.correlation import row_starts
-from itk_pgreg.core.jit import kernel
-from itk_pgreg.core.lanes import LANES, filled, least, load, store
+from itk_pgreg.compute.jit import kernel
+from itk_pgreg.compute.simd import LANES, filled, least, load, store
 from itk_pgreg.groupwise.optimiser import Pull
-from itk_pgreg.groupwise.template import Template, View
+from itk_pgreg.groupwise.template import FeatureView, Template
+from itk_pgreg.imaging.affine import as_points
+from itk_pgreg.imaging.correlation import row_starts
 
 # Costs are in units of a typical cell's correlation with itself, and shifts in level pixels.
 PENALTY = 0.025  # for each squared pixel by which neighbouring nodes' shifts differ
@@ -187,14 +187,14 @@ class Search:
         self.unit = template.level.caution * template.cell_correlation
         self.home = (HOME * self.unit * (self.layout.shifts**2).sum(1, keepdims=True)).astype(np.float32)
 
-    def volume(self, view: View) -> np.ndarray:
+    def volume(self, view: FeatureView) -> np.ndarray:
         """``(labels, nodes)``: the weighted correlation of each cell of the mean with the shifted view."""
         layout = self.layout
         volume = np.empty((len(layout.shifts), math.prod(layout.grid)), np.float32)
         _correlate(self.mean, layout.regroup(view.features), layout.starts, layout.rows, volume)
         return volume
 
-    def __call__(self, view: View) -> Pull:
+    def __call__(self, view: FeatureView) -> Pull:
         """Pull each node to its best shift, as firmly in each direction as the mean has structure across it."""
         layout, own, volume = self.layout, self.template.own_response[-1], self.volume(view)
         beliefs = smooth_beliefs(self.home - volume, layout, PENALTY * self.unit)

@@ -6,13 +6,14 @@ from functools import cached_property
 
 import numpy as np
 
-from itk_pgreg.core.features import describe, energy_of
-from itk_pgreg.core.filters import gradient, smooth
-from itk_pgreg.core.jit import kernel
-from itk_pgreg.core.lanes import LANES, filled, load, store
-from itk_pgreg.core.picture import Picture
-from itk_pgreg.core.tents import pool, spread
+from itk_pgreg.compute.jit import kernel
+from itk_pgreg.compute.simd import LANES, filled, load, store
+from itk_pgreg.features.band_pass import describe
 from itk_pgreg.groupwise.levels import Level
+from itk_pgreg.imaging.contrast import energy_of
+from itk_pgreg.imaging.filters import gradient, smooth
+from itk_pgreg.imaging.grid_interpolation import pool, spread
+from itk_pgreg.imaging.picture import Picture
 from itk_pgreg.transforms.warp import Warp, grid_shape
 
 NOISE = 0.6
@@ -56,14 +57,14 @@ def _leave_out(products: np.ndarray, own: np.ndarray, share: float, sums: np.nda
 
 
 @dataclass(frozen=True)
-class View:
+class FeatureView:
     """An image's features in the frame at one level, and where the image has pixels."""
 
     features: np.ndarray
     inside: np.ndarray
 
     @classmethod
-    def of(cls, picture: Picture, warp: Warp, frame: Sequence[int], level: Level) -> "View":
+    def of(cls, picture: Picture, warp: Warp, frame: Sequence[int], level: Level) -> FeatureView:
         values, inside = warp.view(picture, level.shape(frame), level.step)
         return cls(describe(values, inside), inside)
 
@@ -79,8 +80,13 @@ class Template:
 
     @classmethod
     def of(
-        cls, views: Sequence[View], shares: np.ndarray, frame: tuple[int, ...], level: Level, mapper: Callable = map
-    ) -> "Template":
+        cls,
+        views: Sequence[FeatureView],
+        shares: np.ndarray,
+        frame: tuple[int, ...],
+        level: Level,
+        mapper: Callable = map,
+    ) -> Template:
         """Average the views, each with its share, over the images that cover a pixel."""
 
         def add_up(first: int) -> np.ndarray:
@@ -142,7 +148,7 @@ class Template:
         own = self.own_response[-1]
         return float((own * own).sum() / (own.sum() + 1e-12))
 
-    def sums(self, view: View, share: float = 0.0) -> np.ndarray:
+    def sums(self, view: FeatureView, share: float = 0.0) -> np.ndarray:
         """``(3, *grid)``: around each node, the weighted products mean by view, view by view and mean by mean.
 
         A view that makes up `share` of the mean is first taken out of it, or it would agree with itself.
@@ -158,5 +164,5 @@ class Template:
         cross, power, own = sums.reshape(3, -1) @ self.structure.ravel()
         return float(cross / np.sqrt(power * own + 1e-12))
 
-    def agreement(self, view: View, share: float = 0.0) -> float:
+    def agreement(self, view: FeatureView, share: float = 0.0) -> float:
         return self.correlation(self.sums(view, share))

@@ -1,1 +1,1 @@
-"""Images, DICOM, landmark files and the result folder."""
+"""Other people's formats: images, DICOM, landmark files and tables."""

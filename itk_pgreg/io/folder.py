@@ -11,7 +11,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from itk_pgreg.core.errors import InputError
+from itk_pgreg.errors import InputError
 from itk_pgreg.io.scan import MARKER
 
 FORMAT_VERSION = 1
@@ -47,7 +47,7 @@ def refuse_existing(path: Path, overwrite: bool) -> None:
         raise InputError(f"{path} already exists; choose another name" + ", or pass --overwrite" * path.is_file())
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-    except (FileExistsError, NotADirectoryError):
+    except FileExistsError, NotADirectoryError:
         raise InputError(f"{path.parent} is a file, or lies below one, and a folder is needed") from None
 
 
@@ -145,7 +145,7 @@ class OutputFolder:
         self._names, self._overwrite, self._fingerprint = list(names), overwrite, fingerprint or uuid.uuid4().hex
         self._scanned, self._held = scanned, ExitStack()
 
-    def __enter__(self) -> "OutputFolder":
+    def __enter__(self) -> OutputFolder:
         if file := next((path for path in (self.path, *self.path.parents) if path.is_file()), None):
             raise InputError(f"{file} is a file, and the result needs a folder")
         self._created = not self.path.exists()

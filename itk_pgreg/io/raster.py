@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import SimpleITK as sitk
 
-from itk_pgreg.core import affine
-from itk_pgreg.core.errors import InputError
+from itk_pgreg.errors import InputError
+from itk_pgreg.imaging import affine
 
 MOST_PIXELS = 400_000_000
 LARGEST_FILE = 4 * 2**30
@@ -28,6 +28,8 @@ class Geometry:
     to_physical : the frame of the caller's object, or of `read_image`. It has the true spacing, if any is known.
     calibration : ``patient``, ``detector``, ``user`` or ``none``.
     spacing_mm : the size of a pixel along each axis; NaN without a calibration.
+    orientation : the EXIF code, 1 to 8, by which viewers turn the stored grid to show it.
+    to_patient : ``(4, 4)``, for a plane image that has a place in space: from ``(0, y, x)`` to where Slicer shows it.
     """
 
     shape: tuple[int, ...]
@@ -35,6 +37,8 @@ class Geometry:
     to_physical: np.ndarray
     calibration: str
     spacing_mm: np.ndarray
+    orientation: int = 1
+    to_patient: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         """Refuse a header that would put NaN or infinity into every transform."""
@@ -47,7 +51,7 @@ class Geometry:
                 raise InputError("the spacing, origin or direction in its header is impossible")
 
     @classmethod
-    def of(cls, image: sitk.Image, calibration: str | None = None) -> "Geometry":
+    def of(cls, image: sitk.Image, calibration: str | None = None) -> Geometry:
         """The geometry in an image's header. A spacing of 1, or of a common dpi, calibrates no plane image."""
         frame, spacing = frame_of(image), np.array(image.GetSpacing()[::-1])
         if calibration is None:
@@ -60,7 +64,7 @@ class Geometry:
         """The physical step along each stored axis, as columns. Only their directions and ratios are trusted."""
         return (self.to_file if self.calibration == "none" else self.to_physical)[:-1, :-1]
 
-    def scaled(self, mm_per_pixel: float) -> "Geometry":
+    def scaled(self, mm_per_pixel: float) -> Geometry:
         """With the user's calibration, which is the width of a pixel."""
         steps = np.linalg.norm(self.axes, axis=0)
         return replace(self, calibration="user", spacing_mm=mm_per_pixel * steps / steps[-1])
@@ -74,7 +78,7 @@ class Raster:
     geometry: Geometry
 
     @classmethod
-    def of(cls, image: sitk.Image, calibration: str | None = None) -> "Raster":
+    def of(cls, image: sitk.Image, calibration: str | None = None) -> Raster:
         note = image.GetMetaData(_NOTE_KEY) if image.HasMetaDataKey(_NOTE_KEY) else ""
         respaced = not np.allclose(image.GetSpacing()[:2], 1)
         if note in [_NOTE + kind for kind in CALIBRATIONS]:

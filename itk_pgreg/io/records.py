@@ -8,13 +8,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
-from itk_pgreg.core.errors import InputError
-
-Record = TypeVar("Record")
+from itk_pgreg.errors import InputError
 
 
 @contextmanager
@@ -46,7 +44,7 @@ def _header(shape: tuple[int, ...], fortran: bool, dtype: np.dtype) -> bytes:
     return buffer.getvalue()
 
 
-def read_record(path: Path, kind: type[Record]) -> Record:
+def read_record[Record](path: Path, kind: type[Record]) -> Record:
     """The record of this `kind` that `to_bytes` made. A field that the file lacks takes its default, if it has one."""
     with part_of_result(path), zipfile.ZipFile(path) as archive:
         # Nothing is compressed, so no sound file needs more memory than its own size.
@@ -78,7 +76,7 @@ def _flatten(value: Any, key: str) -> Iterator[tuple[str, np.ndarray]]:
         yield key, np.array(len(value))
         for k, item in enumerate(value):
             yield from _flatten(item, f"{key}.{k}")
-    else:
+    elif value is not None:
         yield key, np.asarray(value)
 
 

@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from itertools import product
 from pathlib import Path, PurePosixPath
 
-from itk_pgreg.core.errors import InputError
-from itk_pgreg.core.picture import SHORTEST_SIDE
-from itk_pgreg.io.images import SUFFIXES, first_bytes, is_dicom
+from itk_pgreg.errors import InputError
+from itk_pgreg.imaging.picture import SHORTEST_SIDE
+from itk_pgreg.io.images.reading import SUFFIXES, first_bytes, is_dicom
+lazy from itk_pgreg.io.dicom.header import place_in_series
 
 MOST_FILES = 500_000
 MARKER = ".pgreg"
@@ -100,8 +101,6 @@ def _place_in_series(file: Path) -> tuple[tuple, float] | None:
         # Parsing every header of an archive of radiographs would take ten times as long as this glance.
         if not is_dicom(head) or _RADIOGRAPH.search(head):
             return None
-        from itk_pgreg.io.dicom_header import place_in_series
-
         return place_in_series(file)
     except InputError:  # reported when the file is read
         return None

@@ -10,7 +10,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from itk_pgreg.core.errors import InputError
+lazy from bs4.dammit import UnicodeDammit
+
+from itk_pgreg.errors import InputError
 from itk_pgreg.io.tables import from_text
 
 LARGEST_TEXT = 512 * 2**20
@@ -36,8 +38,6 @@ def naming(place: object) -> Iterator[None]:
 
 def read_text(path: Path) -> str:
     """A file's text, with plain line ends and spaces. An `InputError` gives the cause but not the name."""
-    from bs4.dammit import UnicodeDammit  # takes a while to import, and many jobs read no text
-
     try:
         if path.stat().st_size > LARGEST_TEXT:
             raise InputError(f"too large: the limit for a text file is {LARGEST_TEXT >> 20} MB")
@@ -75,7 +75,7 @@ def number(text: str, line: int) -> float:
 
 
 @dataclass(frozen=True)
-class Row:
+class TableRow:
     """The text and the numbers of one row, by column. A blank number is NaN."""
 
     line: int
@@ -138,7 +138,7 @@ def _find_header(text: str, layout: Layout) -> tuple[list[str], Iterator[tuple[i
     raise InputError(f"no header such as {layout.expected} was found" if text.strip() else "the file is empty")
 
 
-def read_table(path: Path, layout: Layout) -> list[Row]:
+def read_table(path: Path, layout: Layout) -> list[TableRow]:
     """The rows below the header, whatever the separator, decimal mark, title and order of columns."""
     header, lines = _find_header(read_text(path), layout)
     places = {column: found[0] for column, found in layout.columns(header).items()}
@@ -153,7 +153,7 @@ def read_table(path: Path, layout: Layout) -> list[Row]:
             raise InputError(f"line {line}: has {len(cells)} cells, and the header has {width}; {cause}")
         if any("\n" in cell for cell in cells[-1:]) and len(cells) < width:
             raise InputError(f"line {line}: a quotation mark is never closed")
-        row = Row(line, {}, {})
+        row = TableRow(line, {}, {})
         for column, place in places.items():
             cell = from_text(cells[place].strip()) if place < len(cells) else ""
             if column in layout.text:

@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from itk_pgreg.core import affine
-from itk_pgreg.core.features import energy_of
-from itk_pgreg.core.filters import smooth
-from itk_pgreg.core.records import MISSING, Candidates
-from itk_pgreg.core.workers import Workers
+from itk_pgreg.compute.workers import Workers
+from itk_pgreg.imaging import affine
+from itk_pgreg.imaging.contrast import energy_of
+from itk_pgreg.imaging.filters import smooth
+from itk_pgreg.parts.candidates import MISSING, Candidates
 from itk_pgreg.parts.patch import RADIUS, PatchParts
 from itk_pgreg.parts.search import Canvas, PartFinder
 

@@ -7,7 +7,7 @@ from functools import cache
 
 import numpy as np
 
-from itk_pgreg.core import affine
+from itk_pgreg.imaging import affine
 
 STEP = 2
 """Frame pixels in a pixel of the views in which parts are sought."""
@@ -88,7 +88,7 @@ class PatchParts:
     @classmethod
     def learn(
         cls, sites: np.ndarray, radii: np.ndarray, samples: Sequence[np.ndarray], mapper: Callable = map
-    ) -> "PatchParts":
+    ) -> PatchParts:
         """Estimate the parts from each example's `samples` ``(parts, lattice points, channels)``."""
         counts = sample_count(radii, sites.shape[1])
 

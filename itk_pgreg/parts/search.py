@@ -5,13 +5,13 @@ from functools import lru_cache
 
 import numpy as np
 
-from itk_pgreg.core.affine import side_of
-from itk_pgreg.core.correlation import correlate, correlate_into, row_starts
-from itk_pgreg.core.features import energy_of
-from itk_pgreg.core.jit import kernel
-from itk_pgreg.core.lanes import LANES, filled, load, load_fours, most, store, total
-from itk_pgreg.core.records import CANDIDATES, MISSING
-from itk_pgreg.core.sampling import sample
+from itk_pgreg.compute.jit import kernel
+from itk_pgreg.compute.simd import LANES, filled, load, load_fours, most, store, total
+from itk_pgreg.imaging.affine import side_of
+from itk_pgreg.imaging.contrast import energy_of
+from itk_pgreg.imaging.correlation import correlate, correlate_into, row_starts
+from itk_pgreg.imaging.sampling import sample
+from itk_pgreg.parts.candidates import CANDIDATES, MISSING
 from itk_pgreg.parts.patch import RADIUS, SCALES, STRIDE, PatchParts, lattice, part_poses, sample_count
 
 COMPONENTS = 48

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from itk_pgreg.core.features import energy_of, normalise
-from itk_pgreg.core.filters import gradient, smooth
-from itk_pgreg.core.records import CANDIDATES, MISSING, Candidates
-from itk_pgreg.core.workers import Workers
+from itk_pgreg.compute.workers import Workers
+from itk_pgreg.imaging.contrast import energy_of, normalise
+from itk_pgreg.imaging.filters import gradient, smooth
+from itk_pgreg.parts.candidates import CANDIDATES, MISSING, Candidates
 from itk_pgreg.parts.search import ABSENT, REACH
 
 STEPS = (2.8, 4.0, 5.6)

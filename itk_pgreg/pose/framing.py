@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from itk_pgreg.core import affine
-from itk_pgreg.core.picture import Picture
+from itk_pgreg.imaging import affine
+from itk_pgreg.imaging.picture import Picture
 from itk_pgreg.transforms.warp import Warp
 
 UPRIGHT = np.cos(np.radians(35))
@@ -26,7 +26,7 @@ class Framing:
         return bool(self.box.size)
 
     @classmethod
-    def learn(cls, pictures: Sequence[Picture], warps: Sequence[Warp], frame: Sequence[int]) -> "Framing":
+    def learn(cls, pictures: Sequence[Picture], warps: Sequence[Warp], frame: Sequence[int]) -> Framing:
         """Empty unless the films are long, upright and framed alike, and the object runs nearly their whole length."""
         along = int(np.median([picture.shape for picture in pictures], 0).argmax())
         upright = affine.turn_of(np.array([warp.affine for warp in warps]))[:, along, along] > UPRIGHT

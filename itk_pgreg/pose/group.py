@@ -6,12 +6,12 @@ from functools import partial
 
 import numpy as np
 
-from itk_pgreg.core import affine
-from itk_pgreg.core.affine import side_of
-from itk_pgreg.core.features import energy_of
-from itk_pgreg.core.filters import smooth
-from itk_pgreg.core.picture import Picture
-from itk_pgreg.core.workers import Workers
+from itk_pgreg.compute.workers import Workers
+from itk_pgreg.imaging import affine
+from itk_pgreg.imaging.affine import side_of
+from itk_pgreg.imaging.contrast import energy_of
+from itk_pgreg.imaging.filters import smooth
+from itk_pgreg.imaging.picture import Picture
 from itk_pgreg.pose.search import CELLS, Finder, Poses, alike, shading_of, turns, usual_turns, view_posed
 from itk_pgreg.pose.sketch import sketch
 
@@ -42,7 +42,7 @@ class PosedSet:
     frame: tuple[int, ...]
     typical: np.ndarray
 
-    def subset(self, images: np.ndarray) -> "PosedSet":
+    def subset(self, images: np.ndarray) -> PosedSet:
         """Only the `images`, which are in rising order."""
         typical = np.searchsorted(images, self.typical[np.isin(self.typical, images)])
         return PosedSet([self.pictures[k] for k in images], self.poses[images], self.frame, typical)

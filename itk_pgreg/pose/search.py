@@ -8,12 +8,13 @@ from functools import cached_property
 
 import numpy as np
 
-from itk_pgreg.core import affine
-from itk_pgreg.core.affine import side_of
-from itk_pgreg.core.correlation import correlate
-from itk_pgreg.core.features import describe, energy_of
-from itk_pgreg.core.filters import reduced_shape
-from itk_pgreg.core.picture import Picture
+from itk_pgreg.features.band_pass import describe
+from itk_pgreg.imaging import affine
+from itk_pgreg.imaging.affine import side_of
+from itk_pgreg.imaging.contrast import energy_of
+from itk_pgreg.imaging.correlation import correlate
+from itk_pgreg.imaging.filters import reduced_shape
+from itk_pgreg.imaging.picture import Picture
 from itk_pgreg.pose.sketch import sketch, turned
 
 CELLS = {2: 20, 3: 12}
@@ -138,7 +139,7 @@ class PoseModel:
     odds: np.ndarray
 
     @classmethod
-    def learn(cls, pictures: Sequence[Picture], poses: np.ndarray, frame: Sequence[int], mirror: bool) -> "PoseModel":
+    def learn(cls, pictures: Sequence[Picture], poses: np.ndarray, frame: Sequence[int], mirror: bool) -> PoseModel:
         """From pictures whose `poses`, from the frame to each, are known."""
         dimension = len(frame)
         cell, tried = side_of(frame) / CELLS[dimension], turns(dimension, mirror)

@@ -6,13 +6,13 @@ from functools import cache
 
 import numpy as np
 
-from itk_pgreg.core import affine
-from itk_pgreg.core.features import normalise
-from itk_pgreg.core.filters import gradient, smooth
-from itk_pgreg.core.jit import kernel
-from itk_pgreg.core.lanes import LANES, filled, load, store
-from itk_pgreg.core.picture import Picture
-from itk_pgreg.core.sampling import sample
+from itk_pgreg.compute.jit import kernel
+from itk_pgreg.compute.simd import LANES, filled, load, store
+from itk_pgreg.imaging import affine
+from itk_pgreg.imaging.contrast import normalise
+from itk_pgreg.imaging.filters import gradient, smooth
+from itk_pgreg.imaging.picture import Picture
+from itk_pgreg.imaging.sampling import sample
 
 FINE = 3
 """Edges are measured on a grid this much finer than the sketch's cells."""

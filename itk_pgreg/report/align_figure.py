@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from itk_pgreg.cascade.alignment import Band, band_field
 from itk_pgreg.cascade.descent import Pair
 from itk_pgreg.cascade.rings import ring_radius
-from itk_pgreg.core.sampling import sample
+from itk_pgreg.imaging.sampling import sample
 from itk_pgreg.transforms.warp import Warp
 
 ARROWS = 14

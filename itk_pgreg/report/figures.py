@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from itk_pgreg.core.sampling import sample
 from itk_pgreg.geometry.graph import Graphs
-from itk_pgreg.labelling.model import Fit, Model
-from itk_pgreg.labelling.summary import Means
-from itk_pgreg.labelling.verdict import UNMATCHED
+from itk_pgreg.imaging.sampling import sample
+from itk_pgreg.model.model import Fit, Model
+from itk_pgreg.model.training import Means
+from itk_pgreg.model.verdict import UNMATCHED
 from itk_pgreg.report.sheet import Sheet, data_url, to_grey
 from itk_pgreg.transforms.tps import coefficients, design_matrix
 

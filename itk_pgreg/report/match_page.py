@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from jinja2 import Environment, PackageLoader
 from PIL import Image, ImageOps
+lazy from matplotlib.figure import Figure
 
 from itk_pgreg.io.folder import write_bytes
 from itk_pgreg.retrieval.answers import Ranked
@@ -27,8 +28,6 @@ def _photograph(grey: np.ndarray) -> str:
 
 
 def _curves(performance: Performance) -> str:
-    from matplotlib.figure import Figure  # slow to import, and most runs have no identities
-
     figure = Figure((8, 3), dpi=110, layout="constrained")
     ranks, roc = figure.subplots(1, 2, sharey=True)
     ranks.plot(np.arange(len(performance.rank_k))[:20] + 1, performance.rank_k[:20], "o-", markersize=3)

@@ -10,12 +10,12 @@ from typing import Any
 
 import jinja2
 
-from itk_pgreg.core.workers import Workers
+from itk_pgreg.compute.workers import Workers
 from itk_pgreg.io.folder import write_bytes
-from itk_pgreg.io.rows import Row
-from itk_pgreg.labelling.model import Fit, Model
-from itk_pgreg.labelling.summary import Means
+from itk_pgreg.model.model import Fit, Model
+from itk_pgreg.model.training import Means
 from itk_pgreg.report.figures import Figures
+from itk_pgreg.study.rows import ImageRow
 
 WORST_FIRST = ("failed", "unreadable", "doubtful", "ok", "skipped")
 MOST_PICTURES = 300
@@ -29,7 +29,7 @@ class Content:
 
     model: Model
     means: Means
-    rows: Sequence[Row]
+    rows: Sequence[ImageRow]
     fit_of: Callable[[str], Fit]
     info: Mapping[str, Any]
     warnings: Sequence[str]
@@ -76,11 +76,11 @@ def _template() -> jinja2.Template:
     return environment.get_template("page.html")
 
 
-def _fit(row: Row) -> float | None:
+def _fit(row: ImageRow) -> float | None:
     return round(row.fit, 3) if math.isfinite(row.fit) else None
 
 
-def _pose(row: Row) -> str:
+def _pose(row: ImageRow) -> str:
     """What is out of the ordinary in the way an image lies."""
     if row.status not in ("ok", "doubtful"):
         return ""
@@ -105,7 +105,7 @@ def _verdict(counts: Counter[str], warnings: Sequence[str]) -> dict[str, str]:
     return {"status": "doubtful" if counts["ok"] >= flagged else "failed", "text": text}
 
 
-def _histogram(rows: Sequence[Row]) -> list[dict[str, float]]:
+def _histogram(rows: Sequence[ImageRow]) -> list[dict[str, float]]:
     """For each bin of the fit from 0 to 1, the height of each status, as a share of the tallest bin."""
     bins: list[Counter[str]] = [Counter() for _ in range(BINS)]
     for row in rows:

@@ -61,7 +61,7 @@ class Sheet:
     height: int
 
     @classmethod
-    def around(cls, region: np.ndarray, detail: np.ndarray, step: int) -> "Sheet":
+    def around(cls, region: np.ndarray, detail: np.ndarray, step: int) -> Sheet:
         """Crop to where `region` is above zero, and slice where there is most `detail`.
 
         Both hold every `step`-th pixel of the frame.

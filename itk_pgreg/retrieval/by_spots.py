@@ -9,9 +9,9 @@ from typing import ClassVar
 import numpy as np
 
 from itk_pgreg.cascade.scoring import Curve
-from itk_pgreg.core import affine
-from itk_pgreg.core.errors import InputError
-from itk_pgreg.core.sampling import sample
+from itk_pgreg.errors import InputError
+from itk_pgreg.imaging import affine
+from itk_pgreg.imaging.sampling import sample
 from itk_pgreg.retrieval.comparison import Comparison, compare
 from itk_pgreg.retrieval.correspondence import Bend, Shared, as_rows, grow
 from itk_pgreg.retrieval.neighbours import Cells, InvertedFile
@@ -69,7 +69,7 @@ class SpotGallery:
         return Marked(pattern, spots)
 
     @classmethod
-    def build(cls, added: Sequence[Marked], earlier: "SpotGallery | None" = None) -> "SpotGallery":
+    def build(cls, added: Sequence[Marked], earlier: SpotGallery | None = None) -> SpotGallery:
         packed = [np.frombuffer(zlib.compress(item.pattern.pixels.tobytes(), 1), np.uint8) for item in added]
         lists = [item.spots for item in added]
         counts = np.array([(len(spots.points), len(pixels)) for spots, pixels in zip(lists, packed)])

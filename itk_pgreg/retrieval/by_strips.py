@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from itk_pgreg.cascade.scoring import Curve
-from itk_pgreg.core.filters import gradient, smooth
+from itk_pgreg.imaging.filters import gradient, smooth
 from itk_pgreg.retrieval.comparison import compare, texture
 from itk_pgreg.retrieval.pattern import Pattern
 from itk_pgreg.retrieval.ranking import Hit, merge
@@ -77,7 +77,7 @@ class StripGallery:
         return Strip(pattern, straighten(pattern, midline))
 
     @classmethod
-    def build(cls, added: Sequence[Strip], earlier: "StripGallery | None" = None) -> "StripGallery":
+    def build(cls, added: Sequence[Strip], earlier: StripGallery | None = None) -> StripGallery:
         strips = np.array([*(earlier.strips if earlier else ()), *(item.pixels for item in added)])
         # A small gallery's axes span only its own images, so they are learnt again; a large one's stay.
         if earlier and earlier.examples == MOST_EXAMPLES:

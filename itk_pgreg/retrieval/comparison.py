@@ -6,8 +6,8 @@ import numpy as np
 
 from itk_pgreg.cascade.alignment import cascade_stages, error_sequence, run_stages
 from itk_pgreg.cascade.descent import Pair
-from itk_pgreg.core.filters import smooth
-from itk_pgreg.core.picture import Picture
+from itk_pgreg.imaging.filters import smooth
+from itk_pgreg.imaging.picture import Picture
 from itk_pgreg.retrieval.pattern import blur_inside
 from itk_pgreg.transforms.warp import Warp
 

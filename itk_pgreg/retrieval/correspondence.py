@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from itk_pgreg.core.records import CANDIDATES, MISSING
 from itk_pgreg.geometry.graph import Graphs
 from itk_pgreg.geometry.matching import match
+from itk_pgreg.parts.candidates import CANDIDATES, MISSING
 from itk_pgreg.retrieval.spots import Spots
 from itk_pgreg.transforms.tps import coefficients, design_matrix
 
@@ -38,7 +38,7 @@ class Bend:
     fitted: np.ndarray
 
     @classmethod
-    def through(cls, source: np.ndarray, target: np.ndarray, unit: float) -> "Bend":
+    def through(cls, source: np.ndarray, target: np.ndarray, unit: float) -> Bend:
         """`unit` is the size of a spot in the source. It needs two distinct points."""
         centre, shift = source.mean(), target.mean()
         sites = (source - centre).astype(complex) / unit

@@ -7,7 +7,7 @@ import numpy as np
 from numba import int32
 from scipy import sparse
 
-from itk_pgreg.core.jit import kernel
+from itk_pgreg.compute.jit import kernel
 from itk_pgreg.retrieval.spots import CODE_LENGTH, CODE_SCALE
 
 VISITS = 4096
@@ -53,7 +53,7 @@ class Cells:
     of_code: np.ndarray
 
     @classmethod
-    def learn(cls, codes: np.ndarray) -> "Cells":
+    def learn(cls, codes: np.ndarray) -> Cells:
         """Spherical k-means on a sample, with the centres kept at unit length so that a product ranks them."""
         count = _cell_count(len(codes))
         some = np.random.default_rng(0).permutation(len(codes))[: 40 * count]
@@ -66,7 +66,7 @@ class Cells:
             centres /= np.linalg.norm(centres, axis=1, keepdims=True)
         return cls(centres, _nearest_centre(codes, centres))
 
-    def extended(self, codes: np.ndarray) -> "Cells":
+    def extended(self, codes: np.ndarray) -> Cells:
         """For `codes` that begin with the present ones. The centres stay until they are far too few."""
         if _cell_count(len(codes)) > 1.5 * len(self.centres):
             return Cells.learn(codes)

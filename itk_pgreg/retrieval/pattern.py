@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from itk_pgreg.core import affine
-from itk_pgreg.core.errors import InputError
-from itk_pgreg.core.filters import smooth
-from itk_pgreg.core.picture import Picture
-from itk_pgreg.core.sampling import sample, sample_inside
+from itk_pgreg.errors import InputError
+from itk_pgreg.imaging import affine
+from itk_pgreg.imaging.filters import smooth
+from itk_pgreg.imaging.picture import Picture
+from itk_pgreg.imaging.sampling import sample, sample_inside
 
 BODY_PIXELS = 180**2
 FRAME_PIXELS = 420**2
@@ -28,7 +28,7 @@ class Pattern:
     to_stored: np.ndarray
 
     @classmethod
-    def cut_out(cls, picture: Picture, mask: np.ndarray | None = None) -> "Pattern":
+    def cut_out(cls, picture: Picture, mask: np.ndarray | None = None) -> Pattern:
         """`mask` marks the body on level 0. Without one, a plain backdrop is removed if there is one."""
         mask = body_on_backdrop(picture.levels[0]) if mask is None else mask
         if not mask.any():
@@ -46,7 +46,7 @@ class Pattern:
         pixels[inside] = 1.5 + (values - values.min()) * (254 / np.ptp(values))
         return cls(pixels, picture.to_stored @ to_picture)
 
-    def reduced(self, factor: float) -> "Pattern":
+    def reduced(self, factor: float) -> Pattern:
         """With pixels `factor` times as wide."""
         to_own = affine.scaling(factor, 2)
         shape = [max(2, int((n - 1) / factor) + 1) for n in self.pixels.shape]

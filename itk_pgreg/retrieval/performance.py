@@ -26,7 +26,7 @@ class Performance:
     @classmethod
     def of(
         cls, scores: Sequence[np.ndarray], right: Sequence[np.ndarray], mates: np.ndarray, pairs: int
-    ) -> "Performance":
+    ) -> Performance:
         """From each query's falling `scores` and which of them are `right`.
 
         `mates` counts each query's right images in the whole gallery, and `pairs` counts all pairs, so

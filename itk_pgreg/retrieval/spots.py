@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 from numba import uintp
 
-from itk_pgreg.core.filters import smooth
-from itk_pgreg.core.jit import kernel
-from itk_pgreg.core.sampling import sample
-from itk_pgreg.core.tents import spread
+from itk_pgreg.compute.jit import kernel
+from itk_pgreg.imaging.filters import smooth
+from itk_pgreg.imaging.grid_interpolation import spread
+from itk_pgreg.imaging.sampling import sample
 from itk_pgreg.retrieval.pattern import BODY_PIXELS, Pattern, blur_inside
 
 FEWEST_SPOTS, PIXELS_PER_SPOT = 250, 350
@@ -49,7 +49,7 @@ class Spots:
     frames: np.ndarray
     codes: np.ndarray
 
-    def __getitem__(self, chosen: np.ndarray | slice) -> "Spots":
+    def __getitem__(self, chosen: np.ndarray | slice) -> Spots:
         return Spots(self.points[chosen], self.frames[chosen], self.codes[chosen])
 
     def descriptors(self, directions: np.ndarray) -> np.ndarray:
@@ -57,7 +57,7 @@ class Spots:
         turns = np.exp(1j * np.angle(directions / self.frames)[:, None, None] * _WAVES).astype(np.complex64)
         return (self._harmonics() * turns).view(np.float32).reshape(-1, CODE_LENGTH)
 
-    def facing_brightest(self, most: int) -> "Spots":
+    def facing_brightest(self, most: int) -> Spots:
         """Each spot once for each of the `most` brightest directions around it: a round spot has no other."""
         inner = self._harmonics()[:, :-1].sum(1) * np.exp(-0.5 * (_WAVES / 3) ** 2) * (_WAVES > 0)
         profile = np.fft.irfft(inner, 2 * ANGLES)

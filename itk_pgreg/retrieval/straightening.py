@@ -3,9 +3,10 @@
 import numpy as np
 from scipy import ndimage, sparse
 from scipy.sparse.csgraph import dijkstra
+lazy from scipy.interpolate import CubicSpline
 
-from itk_pgreg.core.errors import InputError
-from itk_pgreg.core.sampling import sample
+from itk_pgreg.errors import InputError
+from itk_pgreg.imaging.sampling import sample
 from itk_pgreg.retrieval.pattern import Pattern
 
 STRIP = (128, 40)
@@ -52,8 +53,6 @@ def find_midline(pattern: Pattern) -> np.ndarray:
 
 def straighten(pattern: Pattern, midline: np.ndarray | None = None) -> np.ndarray:
     """The pixels of a `STRIP` whose middle column follows `midline`, points ``(n, 2)`` of the pattern in order."""
-    from scipy.interpolate import CubicSpline  # takes a while to import, and the default method has no use for it
-
     points = find_midline(pattern) if midline is None else midline
     gaps = np.linalg.norm(np.diff(points, axis=0), axis=1)
     if not gaps.sum() > 4:

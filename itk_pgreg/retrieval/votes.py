@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from itk_pgreg.core.jit import kernel
+from itk_pgreg.compute.jit import kernel
 from itk_pgreg.retrieval.spots import Spots
 
 NEAREST, FURTHEST = 2.0, 25.0

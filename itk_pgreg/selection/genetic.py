@@ -4,9 +4,9 @@ from functools import partial
 
 import numpy as np
 
-from itk_pgreg.core.records import MISSING, Candidates, Matches
-from itk_pgreg.core.workers import Workers
+from itk_pgreg.compute.workers import Workers
 from itk_pgreg.geometry.matching import match_set, train
+from itk_pgreg.parts.candidates import MISSING, Candidates, Correspondences
 from itk_pgreg.selection.utility import JUDGES, Utility
 
 POPULATION, GENERATIONS = 40, 14
@@ -53,9 +53,9 @@ def differing(subsets: list[np.ndarray], count: int) -> list[np.ndarray]:
     return [subsets[k] for k in kept]
 
 
-def model_matches(subset: np.ndarray, candidates: Candidates, alpha: float, workers: Workers) -> Matches:
+def model_matches(subset: np.ndarray, candidates: Candidates, alpha: float, workers: Workers) -> Correspondences:
     """The best match of one model in every image."""
     graph = train([subset], candidates, alpha, workers.map)
     parts, choices = graph.parts, match_set(graph, candidates, alpha, workers.map)[0]
     points, found = candidates.chosen(choices, parts), 1.0 * (choices != MISSING)
-    return Matches(candidates.sites[parts], candidates.radii[parts], points, found, np.arange(len(parts)))
+    return Correspondences(candidates.sites[parts], candidates.radii[parts], points, found, np.arange(len(parts)))

@@ -2,20 +2,20 @@
 
 import numpy as np
 
-from itk_pgreg.core.records import Matches
-from itk_pgreg.core.workers import Workers
+from itk_pgreg.compute.workers import Workers
+from itk_pgreg.parts.candidates import Correspondences
 from itk_pgreg.selection.utility import Utility
 
 BATCH = 8
 
 
-def _apart(matches: Matches, parts: np.ndarray, chosen: list[int]) -> np.ndarray:
+def _apart(matches: Correspondences, parts: np.ndarray, chosen: list[int]) -> np.ndarray:
     """Those of `parts` that overlap none of `chosen`: their discs barely meet."""
     gaps = np.linalg.norm(matches.sites[parts, None] - matches.sites[chosen], axis=-1)
     return parts[(gaps > 0.8 * (matches.radii[parts, None] + matches.radii[chosen])).all(1)]
 
 
-def _spread_out(matches: Matches, ranked: np.ndarray) -> list[int]:
+def _spread_out(matches: Correspondences, ranked: np.ndarray) -> list[int]:
     chosen: list[int] = []
     while len(ranked):
         chosen.append(int(ranked[0]))
@@ -23,7 +23,7 @@ def _spread_out(matches: Matches, ranked: np.ndarray) -> list[int]:
     return chosen
 
 
-def select_greedy(matches: Matches, utility: Utility, workers: Workers, most: int | None = None) -> np.ndarray:
+def select_greedy(matches: Correspondences, utility: Utility, workers: Workers, most: int | None = None) -> np.ndarray:
     """The reliable parts that do not overlap, then each further one that shortens the description.
 
     The thesis's two thresholds on ``Q`` are set for each data set; here they are its median and lower decile.

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from itk_pgreg.core.features import describe
-from itk_pgreg.core.filters import reduced_shape
-from itk_pgreg.core.picture import Picture
-from itk_pgreg.core.workers import Workers
+from itk_pgreg.compute.workers import Workers
+from itk_pgreg.features.band_pass import describe
+from itk_pgreg.imaging.filters import reduced_shape
+from itk_pgreg.imaging.picture import Picture
 from itk_pgreg.transforms.warp import Warp
 
 STEP = {2: 4, 3: 2}

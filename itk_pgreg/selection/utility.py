@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from itk_pgreg.core import affine
-from itk_pgreg.core.filters import gradient
-from itk_pgreg.core.sampling import sample
-from itk_pgreg.core.tents import spread
+from itk_pgreg.imaging import affine
+from itk_pgreg.imaging.filters import gradient
+from itk_pgreg.imaging.grid_interpolation import spread
+from itk_pgreg.imaging.sampling import sample
 from itk_pgreg.transforms import tps
 from itk_pgreg.transforms.warp import grid_shape, node_field
 

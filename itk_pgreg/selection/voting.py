@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from itk_pgreg.core.records import CANDIDATES, MISSING, Candidates, Matches
-from itk_pgreg.core.workers import Workers
+from itk_pgreg.compute.workers import Workers
 from itk_pgreg.geometry.graph import Graphs
 from itk_pgreg.geometry.matching import match_set, train
+from itk_pgreg.parts.candidates import CANDIDATES, MISSING, Candidates, Correspondences
 from itk_pgreg.selection.utility import JUDGES, Utility
 
 SMALLEST, LARGEST = 8, 24
@@ -40,9 +40,11 @@ def vote(
     return winners, shares
 
 
-def voted_matches(candidates: Candidates, subsets: list[np.ndarray], alpha: float, workers: Workers) -> Matches:
+def voted_matches(candidates: Candidates, subsets: list[np.ndarray], alpha: float, workers: Workers) -> Correspondences:
     winners, shares = vote(candidates, subsets, alpha, workers)
-    return Matches(candidates.sites, candidates.radii, candidates.chosen(winners), shares, np.arange(shares.shape[1]))
+    return Correspondences(
+        candidates.sites, candidates.radii, candidates.chosen(winners), shares, np.arange(shares.shape[1])
+    )
 
 
 def geometry_weight(candidates: Candidates, utility: Utility, rng: np.random.Generator, workers: Workers) -> float:

@@ -4,13 +4,13 @@ from functools import partial
 
 import numpy as np
 
-from itk_pgreg.core import affine
-from itk_pgreg.core.picture import Picture
-from itk_pgreg.core.workers import Workers
+from itk_pgreg.compute.workers import Workers
 from itk_pgreg.groupwise.difference import difference_pull
 from itk_pgreg.groupwise.driver import Group, Target, centred, survey
 from itk_pgreg.groupwise.levels import Level
 from itk_pgreg.groupwise.optimiser import step_within
+from itk_pgreg.imaging import affine
+from itk_pgreg.imaging.picture import Picture
 from itk_pgreg.pose.group import PosedSet
 from itk_pgreg.starts.spline import Start, start_spacing
 from itk_pgreg.transforms.warp import Warp

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from itk_pgreg.core import affine
-from itk_pgreg.core.records import Matches
+from itk_pgreg.imaging import affine
+from itk_pgreg.parts.candidates import Correspondences
 from itk_pgreg.parts.patch import RADIUS, PatchParts
 from itk_pgreg.parts.search import Canvas
 from itk_pgreg.pose.group import PosedSet
@@ -43,7 +43,7 @@ def start_from_landmarks(search: PartSearch, marks: np.ndarray, votes: int) -> S
     posed, step, placed = search.posed, search.step, _in_frame(search.posed, marks)
     known, sites = np.isfinite(placed[..., 0]), np.nanmedian(placed, 0)
     radii = np.full(len(sites), float(RADIUS[sites.shape[1]]))
-    matches = Matches(sites, radii * step, np.nan_to_num(placed), np.zeros(known.shape), np.arange(len(sites)))
+    matches = Correspondences(sites, radii * step, np.nan_to_num(placed), np.zeros(known.shape), np.arange(len(sites)))
     if not marked_images(marks).all():
         examples = np.array([np.resize(np.flatnonzero(column), min(known.sum(0).max(), 16)) for column in known.T]).T
         canvases = {k: Canvas(search.images[k]) for k in np.unique(examples)}

@@ -6,15 +6,15 @@ from functools import cached_property
 
 import numpy as np
 
-from itk_pgreg.core import affine
-from itk_pgreg.core.errors import InputError
-from itk_pgreg.core.features import describe, describe_for_patches, energy_of
-from itk_pgreg.core.filters import smooth
-from itk_pgreg.core.picture import Picture
-from itk_pgreg.core.records import Candidates, Matches
-from itk_pgreg.core.sampling import sample
-from itk_pgreg.core.settings import Settings
-from itk_pgreg.core.workers import Workers
+from itk_pgreg.compute.workers import Workers
+from itk_pgreg.errors import InputError
+from itk_pgreg.features.band_pass import describe, describe_for_patches
+from itk_pgreg.imaging import affine
+from itk_pgreg.imaging.contrast import energy_of
+from itk_pgreg.imaging.filters import smooth
+from itk_pgreg.imaging.picture import Picture
+from itk_pgreg.imaging.sampling import sample
+from itk_pgreg.parts.candidates import Candidates, Correspondences
 from itk_pgreg.parts.learning import agreed_region, find_patches, grid_sites
 from itk_pgreg.parts.patch import STEP, PatchParts
 from itk_pgreg.parts.search import Canvas
@@ -24,8 +24,10 @@ from itk_pgreg.selection import genetic, voting
 from itk_pgreg.selection.greedy import select_greedy
 from itk_pgreg.selection.multimodel import best_patterns
 from itk_pgreg.selection.utility import JUDGES, Utility
+from itk_pgreg.settings import Settings
 from itk_pgreg.starts.spline import Start, carried, firmness
 from itk_pgreg.transforms.warp import Warp
+lazy from itk_pgreg.parts import sift
 
 PARTS = 340
 UTILITY_SIDE = {2: 80, 3: 20}
@@ -60,8 +62,6 @@ class PartSearch:
 
     @cached_property
     def _keypoints(self) -> list[list]:
-        from itk_pgreg.parts import sift
-
         def of(image: int) -> list:
             return [sift.keypoints(*self.posed.view(image, step)) for step in sift.STEPS]
 
@@ -82,8 +82,6 @@ class PartSearch:
 
     def candidates(self, kind: str, reference: int) -> Candidates:
         if kind == "sift":
-            from itk_pgreg.parts import sift
-
             found = sift.find_sift(self._keypoints, reference, self.region, PARTS, self.workers)
             _check_enough(found.sites)
             return found
@@ -97,7 +95,7 @@ def _check_enough(sites: np.ndarray) -> None:
         raise InputError("the images, or the region of the mask, hold too little structure to place parts on")
 
 
-def _models(search: PartSearch, reference: int, count: int, settings: Settings) -> list[Matches]:
+def _models(search: PartSearch, reference: int, count: int, settings: Settings) -> list[Correspondences]:
     """`count` models from one reference: the selector's own, then the best genetic ones that differ."""
     rng, workers, candidates = search.rng, search.workers, search.candidates(settings.parts, reference)
     utility = search.utility(candidates.sites)

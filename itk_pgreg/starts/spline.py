@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from itk_pgreg.core import affine
-from itk_pgreg.core.cholesky import solve_in_place
-from itk_pgreg.core.records import Matches
-from itk_pgreg.core.workers import Workers
+from itk_pgreg.compute.cholesky import solve_in_place
+from itk_pgreg.compute.workers import Workers
+from itk_pgreg.imaging import affine
+from itk_pgreg.parts.candidates import Correspondences
 from itk_pgreg.transforms import tps
 from itk_pgreg.transforms.warp import Warp, grid_shape, node_field
 
@@ -84,7 +84,7 @@ class Start:
     confidence: np.ndarray
 
     @classmethod
-    def from_matches(cls, matches: Matches, poses: np.ndarray, frame: Sequence[int], workers: Workers) -> "Start":
+    def from_matches(cls, matches: Correspondences, poses: np.ndarray, frame: Sequence[int], workers: Workers) -> Start:
         used = np.flatnonzero(matches.confidence.max(0) > 0)
         spline, chosen = SplineStart(matches.sites[used], frame), matches.selected
         warps = workers.map(spline.warp, matches.points[:, used], matches.confidence[:, used], poses)

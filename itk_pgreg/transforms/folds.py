@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from itk_pgreg.core.filters import as_volumes
-from itk_pgreg.core.jit import inlined, kernel
-from itk_pgreg.core.lanes import LANES, Lanes, filled, least, load, store
+from itk_pgreg.compute.jit import inlined, kernel
+from itk_pgreg.compute.simd import LANES, Lanes, filled, least, load, store
+from itk_pgreg.imaging.filters import as_volumes
 
 
 @inlined

@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 from numba import uintp
 
-from itk_pgreg.core.jit import inlined, kernel
+from itk_pgreg.compute.jit import inlined, kernel
 
 _TOLERANCE = 1e-4  # in cells
 _LAST_STEP = 2e-3  # what a step this short leaves is far smaller, so it is not checked

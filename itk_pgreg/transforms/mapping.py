@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 import SimpleITK as sitk
 
-from itk_pgreg.core import affine
-from itk_pgreg.core.filters import smooth
+from itk_pgreg.imaging import affine
+from itk_pgreg.imaging.filters import smooth
 from itk_pgreg.transforms.warp import Warp, node_field
 
 INVERSE_SPACING = {2: 2.0, 3: 4.0}

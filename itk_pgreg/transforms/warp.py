@@ -7,11 +7,11 @@ from functools import lru_cache
 
 import numpy as np
 
-from itk_pgreg.core import affine
-from itk_pgreg.core.filters import smooth
-from itk_pgreg.core.picture import Picture
-from itk_pgreg.core.sampling import sample
-from itk_pgreg.core.tents import spread
+from itk_pgreg.imaging import affine
+from itk_pgreg.imaging.filters import smooth
+from itk_pgreg.imaging.grid_interpolation import spread
+from itk_pgreg.imaging.picture import Picture
+from itk_pgreg.imaging.sampling import sample
 from itk_pgreg.transforms.folds import smallest_jacobians
 from itk_pgreg.transforms.inversion import solve_displaced
 
@@ -37,11 +37,11 @@ class Warp:
     spacing: float
 
     @classmethod
-    def from_affine(cls, matrix: np.ndarray, frame: Sequence[int], spacing: float) -> "Warp":
+    def from_affine(cls, matrix: np.ndarray, frame: Sequence[int], spacing: float) -> Warp:
         return cls(matrix, np.zeros((len(frame), *grid_shape(frame, spacing)), np.float32), spacing)
 
     @classmethod
-    def from_positions(cls, positions: np.ndarray, spacing: float, matrix: np.ndarray) -> "Warp":
+    def from_positions(cls, positions: np.ndarray, spacing: float, matrix: np.ndarray) -> Warp:
         """The warp that has the affine part `matrix` and sends its nodes to `positions` ``(D, *grid)``."""
         moved = affine.apply_to_field(np.linalg.inv(matrix), positions)
         return cls(matrix, moved - node_field(moved.shape[1:], spacing), spacing)
@@ -87,31 +87,31 @@ class Warp:
         level = picture.level_for(step * affine.scale_of(self.affine))
         return picture.view(self.field(shape, step, 0.5**level), level)
 
-    def regrid(self, frame: Sequence[int], spacing: float) -> "Warp":
+    def regrid(self, frame: Sequence[int], spacing: float) -> Warp:
         """The same map on another grid. Halving the spacing is exact."""
         grid = grid_shape(frame, spacing)
         if (grid, spacing) == (self.grid, self.spacing):
             return self
         return Warp(self.affine, spread(self.displacement, grid, spacing / self.spacing), spacing)
 
-    def reframed(self, to_frame: np.ndarray, frame: Sequence[int]) -> "Warp":
+    def reframed(self, to_frame: np.ndarray, frame: Sequence[int]) -> Warp:
         """The same map from another `frame`, whose indices the affine map `to_frame` sends to this one's."""
         places = affine.apply_to_field(to_frame, node_field(grid_shape(frame, self.spacing), self.spacing))
         positions = affine.apply_to_field(self.affine, places + self.displacement_at(places))
         return Warp.from_positions(positions, self.spacing, self.affine @ to_frame)
 
-    def after(self, step: np.ndarray) -> "Warp":
+    def after(self, step: np.ndarray) -> Warp:
         """This warp applied after the displacement `step`, which is given on the same nodes."""
         return replace(self, displacement=step + self.displacement_at(self.nodes() + step))
 
-    def rebased(self, weights: np.ndarray) -> "Warp":
+    def rebased(self, weights: np.ndarray) -> Warp:
         """The same nodes, with the similarity that fits them best under `weights` moved into the affine part."""
         positions = self.positions()
         source, target = affine.as_points(self.nodes()), affine.as_points(positions)
         pose = affine.fit_similarity(source, target, weights.ravel(), mirrored=self.mirrored)
         return Warp.from_positions(positions, self.spacing, pose)
 
-    def unfolded(self, least: float = 0.1) -> "Warp":
+    def unfolded(self, least: float = 0.1) -> Warp:
         """Smooth the displacement locally until no cell shrinks below `least` of its volume at any corner."""
         displacement = self.displacement
         for attempt in range(200):

@@ -6,8 +6,8 @@ from scipy import fft, ndimage
 
 import itk_pgreg
 from itk_pgreg.cascade.alignment import pair_of
-from itk_pgreg.core import affine
-from itk_pgreg.core.picture import Picture
+from itk_pgreg.imaging import affine
+from itk_pgreg.imaging.picture import Picture
 from itk_pgreg.transforms.folds import smallest_jacobians
 from itk_pgreg.transforms.warp import Warp
 

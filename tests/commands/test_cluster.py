@@ -16,9 +16,9 @@ from distributed import Client, LocalCluster
 from hands import table
 
 import itk_pgreg
-from itk_pgreg.api.cluster import DaskExecutor
-from itk_pgreg.core import remote
-from itk_pgreg.core.workers import Workers
+from itk_pgreg.compute import remote
+from itk_pgreg.compute.workers import Workers
+from itk_pgreg.interop.dask_executor import DaskExecutor
 
 
 @pytest.fixture(scope="module")

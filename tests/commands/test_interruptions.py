@@ -14,9 +14,9 @@ import SimpleITK as sitk
 from hands import write_marks
 
 import itk_pgreg
-from itk_pgreg.api.batch import fingerprint
-from itk_pgreg.api.sources import sources_of
-from itk_pgreg.api.store import write_image, write_transform
+from itk_pgreg.io.images.writing import write_image, write_transform
+from itk_pgreg.study.batch import fingerprint
+from itk_pgreg.study.sources import sources_of
 
 # Sends itself a signal as a file is about to take its name, so that every run stops at the same place.
 SIGNALLED = """

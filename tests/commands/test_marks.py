@@ -10,7 +10,7 @@ from hands import group_errors, table, write_marks
 from PIL import Image
 
 import itk_pgreg
-from itk_pgreg.api.evaluate import distance_to_curve
+from itk_pgreg.analysis.evaluation import distance_to_curve
 
 
 def points_of(folder):

@@ -13,11 +13,11 @@ from hands import table
 from scipy.spatial.transform import Rotation
 
 import itk_pgreg
-from itk_pgreg.api.guidance import check_hints
-from itk_pgreg.api.sources import sources_of
 from itk_pgreg.cli.main import main
-from itk_pgreg.core.phantoms import phantom
-from itk_pgreg.core.settings import Settings
+from itk_pgreg.datasets.hands import phantom
+from itk_pgreg.settings import Settings
+from itk_pgreg.study.guidance import check_hints
+from itk_pgreg.study.sources import sources_of
 
 SIZE = 80
 """Of a phantom, whose voxels are 1 mm and whose indices are therefore its physical points."""

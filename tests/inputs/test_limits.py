@@ -16,15 +16,17 @@ import SimpleITK as sitk
 from dicom_files import write_dicom
 from pydicom import uid
 
-from itk_pgreg.core.errors import InputError
-from itk_pgreg.io import dicom_header, images, scan, text
+from itk_pgreg.errors import InputError
+from itk_pgreg.io import scan, text
+from itk_pgreg.io.dicom import header as dicom_header
+from itk_pgreg.io.images import reading as images
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the cap on memory is set through /proc")
 GREY, HUGE = np.random.default_rng(0).integers(0, 255, (30, 40)).astype(np.uint8), 30000
 CAPPED = """
 import json, resource, sys
 from pathlib import Path
-import itk_pgreg.api.atlas, itk_pgreg.io.dicom
+import itk_pgreg.api.atlas, itk_pgreg.io.dicom.pixels
 in_use = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_AS, (in_use + 200 * 2**20, -1))
 for path in map(Path, sys.argv[1:]):

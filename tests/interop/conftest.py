@@ -7,7 +7,7 @@ from dicom_files import write_dicom
 from PIL import Image
 
 import itk_pgreg
-from itk_pgreg.core.phantoms import phantom
+from itk_pgreg.datasets.hands import phantom
 
 
 @pytest.fixture(scope="package")

@@ -6,7 +6,7 @@ import pytest
 import SimpleITK as sitk
 
 from itk_pgreg import Aborted, GroupwiseRegistrationMethod, InputError
-from itk_pgreg.transforms.itk_objects import kernel_transform
+from itk_pgreg.interop.itk_objects import kernel_transform
 from itk_pgreg.transforms.tps import Spline
 
 TURNS = (0, 1, 2, 3, 0)

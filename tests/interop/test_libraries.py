@@ -12,8 +12,8 @@ from dicom_files import dataset_of, write_dicom
 from PIL import Image
 
 import itk_pgreg
-from itk_pgreg.core.phantoms import phantom
-from itk_pgreg.transforms.itk_objects import to_itk_image
+from itk_pgreg.datasets.hands import phantom
+from itk_pgreg.interop.itk_objects import to_itk_image
 
 SPACING = 0.8
 

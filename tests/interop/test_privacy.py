@@ -45,7 +45,7 @@ def register_films(hands, margin, tmp_path_factory):
 @pytest.fixture(scope="module")
 def result(hands, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:  # a frame that closed in on the hand would leave the labels outside
-        patch.setattr("itk_pgreg.api.drafts.LOOSE", 0)
+        patch.setattr("itk_pgreg.pipeline.first_atlas.LOOSE", 0)
         patch.setattr("itk_pgreg.pose.group.MARGIN", 0.4)
         return register_films(hands, 30, tmp_path_factory)
 

@@ -8,11 +8,11 @@ import pytest
 from dicom_files import IDENTIFIERS, identifiers_in, write_dicom, write_series
 
 import itk_pgreg
-from itk_pgreg.api.sources import read_one
 from itk_pgreg.cli.main import main
-from itk_pgreg.core.errors import Aborted, InputError
-from itk_pgreg.core.workers import Workers
+from itk_pgreg.compute.workers import Workers
+from itk_pgreg.errors import Aborted, InputError
 from itk_pgreg.io.scan import find_inputs
+from itk_pgreg.study.sources import read_one
 
 PIXELS = np.random.default_rng(0).integers(0, 4096, (20, 24)).astype(np.uint16)
 

@@ -8,12 +8,14 @@ from dicom_files import IDENTIFIERS, dataset_of, write_dicom, write_series
 from pydicom import uid
 from pydicom.data import get_testdata_file
 
-from itk_pgreg.api.sources import raster_of, read_image, read_one
-from itk_pgreg.core.errors import InputError, NotAnImage
-from itk_pgreg.io.dicom_header import Header
-from itk_pgreg.io.images import read_raster
+from itk_pgreg.api.read_image import read_image
+from itk_pgreg.errors import InputError, NotAnImage
+from itk_pgreg.interop.images import raster_of
+from itk_pgreg.io.dicom.header import Header
+from itk_pgreg.io.images.reading import read_raster
 from itk_pgreg.io.raster import frame_of
 from itk_pgreg.io.scan import find_inputs
+from itk_pgreg.study.sources import read_one
 
 pytestmark = pytest.mark.filterwarnings(r"ignore:::pydicom\..*")
 PIXELS = np.random.default_rng(0).integers(1, 4096, (40, 48)).astype(np.uint16)

@@ -13,7 +13,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from itk_pgreg.core.errors import InputError
+from itk_pgreg.errors import InputError
 from itk_pgreg.io.folder import CONTENTS, MANIFEST, OutputFolder, listed_files, read_manifest, whole_file
 from itk_pgreg.io.records import read_record, to_bytes
 from itk_pgreg.io.tables import from_text, write_table

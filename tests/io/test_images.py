@@ -6,10 +6,12 @@ import pytest
 import SimpleITK as sitk
 from PIL import Image
 
-from itk_pgreg.api.sources import in_library, library_of, raster_of, read_image, read_one, sources_of
-from itk_pgreg.core.errors import InputError, NotAnImage
-from itk_pgreg.io.images import read_raster
+from itk_pgreg.api.read_image import read_image
+from itk_pgreg.errors import InputError, NotAnImage
+from itk_pgreg.interop.images import in_library, library_of, raster_of
+from itk_pgreg.io.images.reading import read_raster
 from itk_pgreg.io.raster import frame_of
+from itk_pgreg.study.sources import read_one, sources_of
 
 GREY = np.random.default_rng(0).integers(0, 255, (30, 40)).astype(np.uint8)
 COLOUR = GREY[..., None] // 2 + np.array([90, 40, 0], np.uint8)

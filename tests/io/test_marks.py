@@ -8,17 +8,10 @@ import SimpleITK as sitk
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from itk_pgreg.core.errors import InputError
-from itk_pgreg.core.records import ATLAS, Mark
-from itk_pgreg.io.marks import (
-    FORMATS,
-    read_marks,
-    read_measurements,
-    read_scales,
-    to_millimetres,
-    write_marks,
-)
+from itk_pgreg.errors import InputError
+from itk_pgreg.io.landmarks import FORMATS, read_marks, read_measurements, read_scales, to_millimetres, write_marks
 from itk_pgreg.io.raster import Geometry
+from itk_pgreg.landmarks.marks import ATLAS, Mark
 
 nan = np.nan
 quick = settings(

@@ -3,7 +3,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pytest
 
-from itk_pgreg.core.errors import InputError
+from itk_pgreg.errors import InputError
 from itk_pgreg.io.json_records import read_json, write_json
 from itk_pgreg.io.records import read_record, to_bytes
 

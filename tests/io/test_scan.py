@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from itk_pgreg.core.errors import InputError
+from itk_pgreg.errors import InputError
 from itk_pgreg.io.scan import MARKER, NameIndex, find_inputs, ids_of
 
 

@@ -6,8 +6,8 @@ import pytest
 import SimpleITK as sitk
 
 import itk_pgreg
-from itk_pgreg.api.sources import read_one
 from itk_pgreg.io.raster import frame_of
+from itk_pgreg.study.sources import read_one
 
 pytestmark = pytest.mark.real_data
 DATA = Path(__file__).resolve().parents[3] / "shared" / "data" / "dicom"

@@ -12,10 +12,10 @@ import numpy as np
 import pytest
 
 import itk_pgreg
-from itk_pgreg.core.phantoms import phantom
-from itk_pgreg.core.workers import Workers
-from itk_pgreg.io.rows import Row
+from itk_pgreg.compute.workers import Workers
+from itk_pgreg.datasets.hands import phantom
 from itk_pgreg.report.page import MOST_PICTURES, TO_MARK, Content, write_report
+from itk_pgreg.study.rows import ImageRow
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 FLAGS = [
@@ -44,7 +44,11 @@ def content():
     rng = np.random.default_rng(1)
     images = {f"hand{k}.png": phantom(rng, 200, spread=0.4).pixels for k in range(5)}
     atlas = itk_pgreg.register({**images, NAME: rng.integers(0, 255, (200, 200), np.uint8)})
-    rows = [*atlas.rows, Row("cut.png", "cut", "unreadable", "<b>cut</b> short"), Row("dose", "dose", "skipped", "SR")]
+    rows = [
+        *atlas.rows,
+        ImageRow("cut.png", "cut", "unreadable", "<b>cut</b> short"),
+        ImageRow("dose", "dose", "skipped", "SR"),
+    ]
     return Content(atlas.model, atlas.means, rows, atlas.fit, atlas.info, [])
 
 

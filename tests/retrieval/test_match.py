@@ -13,7 +13,7 @@ from scipy import ndimage
 
 import itk_pgreg
 from itk_pgreg.cli.main import main
-from itk_pgreg.retrieval.synthetic import animal, belly
+from itk_pgreg.datasets.animals import animal, belly
 
 
 def animals(individuals, seed):

@@ -6,8 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from itk_pgreg.core import affine
-from itk_pgreg.core.picture import Picture
+from itk_pgreg.datasets.animals import animal, skin
+from itk_pgreg.imaging import affine
+from itk_pgreg.imaging.picture import Picture
 from itk_pgreg.retrieval import votes
 from itk_pgreg.retrieval.correspondence import Shared, grow
 from itk_pgreg.retrieval.neighbours import Cells, InvertedFile
@@ -15,7 +16,6 @@ from itk_pgreg.retrieval.pattern import Pattern, body_on_backdrop
 from itk_pgreg.retrieval.performance import Performance
 from itk_pgreg.retrieval.spots import CODE_LENGTH, CODE_SCALE, Spots, at_spot_size, find_spots
 from itk_pgreg.retrieval.straightening import find_midline, straighten
-from itk_pgreg.retrieval.synthetic import animal, skin
 
 seeded = settings(derandomize=True, deadline=None, max_examples=15)
 

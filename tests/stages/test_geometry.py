@@ -3,11 +3,11 @@ import itertools
 import numpy as np
 import pytest
 
-from itk_pgreg.core.records import CANDIDATES, MISSING, Candidates
-from itk_pgreg.core.workers import Workers
-from itk_pgreg.geometry.consensus import Consensus
+from itk_pgreg.compute.workers import Workers
 from itk_pgreg.geometry.graph import Graphs
 from itk_pgreg.geometry.matching import LOOSE_ARC, match
+from itk_pgreg.geometry.shape_prior import ShapePrior
+from itk_pgreg.parts.candidates import CANDIDATES, MISSING, Candidates
 from itk_pgreg.selection import genetic, voting
 from itk_pgreg.selection.multimodel import common_images
 
@@ -65,7 +65,7 @@ def test_voting_finds_matches_that_appearance_alone_misses():
 
 def test_the_shape_model_settles_on_the_true_shift():
     candidates, truth = decoyed(np.random.default_rng(1))
-    model = Consensus(candidates.sites, 20 * np.repeat(np.eye(2)[:, None], 40, 1), np.full(40, 2.5))
+    model = ShapePrior(candidates.sites, 20 * np.repeat(np.eye(2)[:, None], 40, 1), np.full(40, 2.5))
     starts = np.array(list(itertools.product([-0.7, 0, 0.7], repeat=2)))
     _, places, _ = model.settle(candidates.points[0], candidates.costs[0], starts)
     assert np.median(np.linalg.norm(places - candidates.chosen(truth)[0], axis=1)) < 0.5

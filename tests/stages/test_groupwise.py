@@ -3,17 +3,17 @@ import itertools
 import numpy as np
 import pytest
 
-from itk_pgreg.core import affine
-from itk_pgreg.core.filters import smooth
-from itk_pgreg.core.picture import Picture
-from itk_pgreg.core.sampling import sample
-from itk_pgreg.core.workers import Workers
+from itk_pgreg.compute.workers import Workers
 from itk_pgreg.groupwise import search
 from itk_pgreg.groupwise.difference import RELAXATION, difference_pull
 from itk_pgreg.groupwise.driver import Group, refine
 from itk_pgreg.groupwise.levels import Level
 from itk_pgreg.groupwise.regulariser import MEMBRANE, Regulariser
-from itk_pgreg.groupwise.template import Template, View
+from itk_pgreg.groupwise.template import FeatureView, Template
+from itk_pgreg.imaging import affine
+from itk_pgreg.imaging.filters import smooth
+from itk_pgreg.imaging.picture import Picture
+from itk_pgreg.imaging.sampling import sample
 from itk_pgreg.transforms.warp import Warp
 
 GRIDS = [(7, 9), (5, 6, 4)]
@@ -55,7 +55,7 @@ def test_shape_modes_are_nearly_free_and_the_solver_solves(grid):
 @pytest.mark.parametrize(("shape", "cell"), [((22, 30), 4), ((9, 12, 11), 2)])
 def test_correlation_volume_matches_a_slow_sum(shape, cell):
     template = Template(shape, Level(1, cell, 2, 1.0, 1), noise(2, *shape), abs(noise(*shape, seed=1)))
-    view = View(noise(2, *shape, seed=2), np.ones(shape, np.float32))
+    view = FeatureView(noise(2, *shape, seed=2), np.ones(shape, np.float32))
     volume, padded = search.Search(template).volume(view), np.pad(view.features, [(0, 0)] + [(2, 2)] * len(shape))
     owner = tuple((np.indices(shape) + cell // 2) // cell)
     for label, shift in enumerate(itertools.product(range(5), repeat=len(shape))):
@@ -98,7 +98,7 @@ def test_the_pull_is_the_slope_of_the_squared_difference():
     template, pixels = Template(shape, Level(1, 8, 0, 1.0, 1), mean, np.ones(shape, np.float32)), np.indices(shape)
     features = sample(mean, pixels + np.array([0.2, -0.1])[:, None, None])
     force, direction = (
-        difference_pull(template, View(features, template.weight)).force,
+        difference_pull(template, FeatureView(features, template.weight)).force,
         smooth(noise(2, 9, 9, seed=1), 2.0) + 0.3,
     )
 

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from itk_pgreg.core import affine
-from itk_pgreg.core.features import describe, describe_for_patches
-from itk_pgreg.core.filters import smooth
-from itk_pgreg.core.records import MISSING
-from itk_pgreg.core.sampling import sample_inside
+from itk_pgreg.features.band_pass import describe, describe_for_patches
+from itk_pgreg.imaging import affine
+from itk_pgreg.imaging.filters import smooth
+from itk_pgreg.imaging.sampling import sample_inside
 from itk_pgreg.parts import sift
+from itk_pgreg.parts.candidates import MISSING
 from itk_pgreg.parts.patch import RADIUS, PatchParts
 from itk_pgreg.parts.search import Canvas, PartFinder
 from itk_pgreg.selection.utility import Utility, volume_ratios

@@ -7,10 +7,10 @@ from scenes import KINDS, noise, scenes
 from scipy import ndimage
 
 import itk_pgreg
-from itk_pgreg.core import affine
-from itk_pgreg.core.picture import Picture
-from itk_pgreg.core.workers import Workers
-from itk_pgreg.figure.cutter import Cutter
+from itk_pgreg.compute.workers import Workers
+from itk_pgreg.foreground.cut_out import Foreground
+from itk_pgreg.imaging import affine
+from itk_pgreg.imaging.picture import Picture
 from itk_pgreg.pose.framing import Framing
 from itk_pgreg.transforms.warp import Warp
 
@@ -36,7 +36,7 @@ def test_a_scene_that_bends_in_one_place_is_not_taken_for_a_backdrop():
     bent = [ndimage.map_coordinates(scene, places + rng.normal(0, 6, (2, 1, 1)) * bump, order=1) for _ in range(8)]
     pictures = [Picture.from_pixels((image + rng.normal(0, 0.02, image.shape))[None]) for image in bent]
     with Workers() as workers:
-        assert not Cutter.for_fixed_scene(pictures, workers).used
+        assert not Foreground.for_fixed_scene(pictures, workers).used
 
 
 @pytest.mark.parametrize("degrees", [0, 20, 47])

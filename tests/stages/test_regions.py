@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from itk_pgreg.figure.regions import main_regions, opened, with_cut_holes
+from itk_pgreg.imaging.regions import main_regions, opened, with_cut_holes
 
 
 @pytest.mark.parametrize("shape", [(40, 50), (15, 18, 20)])

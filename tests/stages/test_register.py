@@ -7,8 +7,8 @@ from hands import group_errors, hands
 from scipy import ndimage
 
 import itk_pgreg
-from itk_pgreg.core import affine
-from itk_pgreg.core.filters import smooth
+from itk_pgreg.imaging import affine
+from itk_pgreg.imaging.filters import smooth
 
 IMAGES, TRUTH = hands(10)
 

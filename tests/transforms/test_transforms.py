@@ -3,8 +3,8 @@ import pytest
 import SimpleITK as sitk
 from scipy.interpolate import RBFInterpolator
 
-from itk_pgreg.core import affine
-from itk_pgreg.core.filters import smooth
+from itk_pgreg.imaging import affine
+from itk_pgreg.imaging.filters import smooth
 from itk_pgreg.transforms.folds import smallest_jacobians
 from itk_pgreg.transforms.mapping import Mapping
 from itk_pgreg.transforms.tps import Spline

@@ -84,7 +84,7 @@ class Logic:
     def open(self, result: Path, images: Path | None = None) -> None:
         """Load a result and its atlas. Its images are found in the folder `images`, or else in the scene."""
         import itk_pgreg
-        from itk_pgreg.api.sources import sources_of
+        from itk_pgreg.study.sources import sources_of
 
         atlas, files = itk_pgreg.load(result), {s.name: s for s in sources_of(images)} if images else {}
         self.close()

@@ -9,7 +9,7 @@ import SimpleITK as sitk
 import slicer
 from PGRegLib.logic import Logic
 
-from itk_pgreg.core.phantoms import phantom
+from itk_pgreg.datasets.hands import phantom
 
 
 @dataclass

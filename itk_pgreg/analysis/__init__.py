@@ -1,0 +1,1 @@
+"""Measurements on landmarks, and errors against annotations."""

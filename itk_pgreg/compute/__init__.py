@@ -1,0 +1,1 @@
+"""Kernel compilation, vectors, small solvers, threads and remote jobs."""

@@ -1,6 +1,0 @@
-"""Arrays, filters, threads and errors that every stage shares.
-
-Axis order is NumPy's throughout the algorithms: an image is ``(channels, [z,] y, x)`` and a point is
-``([z,] y, x)``. A list of points is ``(n, D)``; a field of points is ``(D, *grid)``. ITK's
-``(x, y[, z])`` order appears only in ``io``, ``api`` and the ITK objects of ``transforms``.
-"""

@@ -1,0 +1,1 @@
+"""Generated images whose correspondence is known."""

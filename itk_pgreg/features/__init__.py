@@ -1,0 +1,1 @@
+"""What is compared between images. Each source follows the protocol in `source`."""

@@ -1,0 +1,1 @@
+"""The objects of other libraries: `itk`, nibabel, pydicom and Dask."""

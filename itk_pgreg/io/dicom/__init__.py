@@ -1,0 +1,1 @@
+"""DICOM files: what the header says, and the pixels."""

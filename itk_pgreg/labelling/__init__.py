@@ -1,1 +1,0 @@
-"""Fitting an image to a learnt model, judging the fit, and transferring marks (thesis, chapter 6)."""

@@ -1,0 +1,1 @@
+"""What is learnt from a registered set: its means, shape and appearance, and how well its images fit."""

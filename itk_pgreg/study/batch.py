@@ -1,0 +1,164 @@
+"""Fitting any number of inputs to a model, one at a time, and describing each."""
+
+import hashlib
+import math
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from itk_pgreg import __version__
+from itk_pgreg.compute.workers import Workers
+from itk_pgreg.errors import InputError, NotAnImage
+from itk_pgreg.imaging import affine
+from itk_pgreg.imaging.picture import Picture
+from itk_pgreg.io.landmarks import read_scales
+from itk_pgreg.io.raster import Geometry
+from itk_pgreg.model.model import Model
+from itk_pgreg.model.shape import centroid_size
+from itk_pgreg.study.rows import ImageRow
+from itk_pgreg.study.sources import Source
+from itk_pgreg.study.store import Fitted, Store
+
+Scale = float | str | Path | Mapping[str, float] | None
+
+
+def scales_of(scale: Scale, names: Sequence[str]) -> dict[str, float]:
+    """The user's mm per pixel for each image that has one, from a number, a file or a mapping."""
+    if scale is None:
+        return {}
+    if isinstance(scale, str | Path):
+        return read_scales(Path(scale), names)
+    scales = dict(scale) if isinstance(scale, Mapping) else dict.fromkeys(names, scale)
+    for value in scales.values():
+        if not (isinstance(value, Real) and 0 < float(value) < math.inf):
+            raise InputError(f"a scale must be a number of mm per pixel above 0, not {value!r}")
+    return scales
+
+
+def open_source(source: Source, scale: float | None) -> tuple[Picture, Geometry] | ImageRow:
+    """An input ready to fit, or the row that says why it is not."""
+    try:
+        picture, geometry = source.picture()
+    except InputError as error:
+        return ImageRow(
+            source.name, source.id, "skipped" if isinstance(error, NotAnImage) else "unreadable", str(error)
+        )
+    return picture, geometry.scaled(scale) if scale else geometry
+
+
+@dataclass(frozen=True)
+class FitJob:
+    """The work for one image, wherever it runs."""
+
+    model: Model
+    method: str
+
+    def __call__(self, item: tuple[Source, float | None]) -> Fitted | ImageRow:
+        opened = open_source(*item)
+        if isinstance(opened, ImageRow):
+            return opened
+        try:
+            return Fitted(self.model.fit(opened[0], self.method), opened[1])
+        except InputError as error:
+            return ImageRow(item[0].name, item[0].id, "skipped", str(error))
+
+
+def fit_all(
+    job: FitJob, sources: Sequence[Source], scales: Mapping[str, float], store: Store, workers: Workers
+) -> list[ImageRow]:
+    """Fit and store every input that `store` lacks. Returns the rows of all, in order."""
+    waiting = [source for source in sources if source.id not in store]
+    unused: dict[str, ImageRow] = {}
+
+    def keep(pair: tuple[Source, Fitted | ImageRow]) -> None:
+        if isinstance(pair[1], ImageRow):
+            unused[pair[0].id] = pair[1]
+        else:
+            store.put(pair[0].id, pair[1], job.model.pixel_size)
+
+    with workers.stage("fit", 2 * len(waiting)):
+        results = workers.distribute(job, ((source, scales.get(source.name)) for source in waiting))
+        for _ in workers.stream(keep, zip(waiting, results)):
+            pass
+    described = workers.stream(lambda s: (unused[s.id], "") if s.id in unused else _row(job.model, s, store), sources)
+    return _ranked(list(_with_duplicates(described)))
+
+
+def _row(model: Model, source: Source, store: Store) -> tuple[ImageRow, str]:
+    fitted = store.get(source.id)
+    fit, geometry = fitted.fit, fitted.geometry
+    mirrored = bool(np.linalg.det(fit.turn) < 0)
+    turn = fit.turn @ np.diag([1.0] * (len(fit.turn) - 1) + [-1.0 if mirrored else 1.0])
+    angle = (
+        np.arctan2(turn[1, 0], turn[0, 0]) if len(turn) == 2 else np.arccos(np.clip((np.trace(turn) - 1) / 2, -1, 1))
+    )
+    size = fit.size * centroid_size(model.shape.mean) * affine.side_of(np.nan_to_num(geometry.spacing_mm, nan=1))
+    row = ImageRow(
+        source.name, source.id, fit.status, fit.reason, geometry, round(fit.agreement, 4), fit.description_length,
+        round(float(np.degrees(angle)), 1), mirrored, fit.inverted, fit.size, size, tuple(fit.scores.tolist()),
+        library=source.library,
+    )  # fmt: skip
+    return row, fit.digest
+
+
+def _with_duplicates(described: Iterator[tuple[ImageRow, str]]) -> Iterator[ImageRow]:
+    first: dict[str, str] = {}
+    for row, digest in described:
+        if digest and first.setdefault(digest, row.image) != row.image:
+            row = replace(row, reason="; ".join(filter(None, (row.reason, f"duplicate of {first[digest]}"))))
+        yield row
+
+
+def _ranked(rows: list[ImageRow]) -> list[ImageRow]:
+    """Scales relative to the set's, and the marking order: an image that fits well passes its marks on well."""
+    usable = [row for row in rows if row.status in ("ok", "doubtful")]
+    usual = float(np.median([row.scale for row in usable])) if usable else math.nan
+
+    def worth(row: ImageRow) -> tuple:
+        oddness = np.mean(np.square(row.scores)) if row.scores else 0
+        return row.status != "ok" or bool(row.reason), (1 - row.fit) * (1 + 0.5 * oddness), row.image
+
+    order = {row.id: k for k, row in enumerate(sorted(usable, key=worth), 1)}
+    return [replace(row, scale=round(row.scale / usual, 3), marking_order=order.get(row.id)) for row in rows]
+
+
+def fingerprint(sources: Sequence[Source], *settings: Any) -> str:
+    """Changes when any input file or setting does. Empty if an input is an object, which cannot be resumed."""
+    digest = hashlib.sha256(__version__.encode())
+
+    def add(item: Any) -> bool:
+        if isinstance(item, Path):
+            for file in sorted(item.rglob("*")) if item.is_dir() else [item]:
+                # A copy or a move can keep the size and the time of writing, but not the time of change.
+                state = file.stat() if os.path.exists(file) else None
+                add((str(file.absolute()), state and (state.st_size, state.st_mtime_ns, state.st_ctime_ns)))
+            return True
+        if isinstance(item, dict):  # an array prints only its ends, and only eight digits
+            return add(tuple((key, v.tolist() if isinstance(v, np.ndarray) else v) for key, v in item.items()))
+        if isinstance(item, tuple | list):
+            digest.update(f"({len(item)}".encode())
+            return all(map(add, item))
+        digest.update(f"{item!r},".encode())
+        return item is None or isinstance(item, str | Real)
+
+    return digest.hexdigest() if add((*((s.name, s.content) for s in sources), *settings)) else ""
+
+
+def refuse_unusable(rows: Sequence[ImageRow], usable: int, needed: int, where: str) -> None:
+    """Stop with one line if fewer than `needed` inputs are images."""
+    if usable < needed:
+        count = {0: "no usable images", 1: "only one usable image"}[usable]
+        first = min(rows, key=lambda row: row.status != "unreadable", default=None)
+        cause = f" ({first.image}: {first.reason}" + f"; {len(rows) - 1} more" * (len(rows) > 1) + ")" if first else ""
+        raise InputError(f"{where}: {count}" + ", and registration needs two" * (needed > 1) + cause)
+
+
+def place_of(images: Any) -> str:
+    """How a message names the inputs."""
+    items = [images] if isinstance(images, str | Path) else images if isinstance(images, list | tuple) else []
+    return str(items[0]) if len(items) == 1 and isinstance(items[0], str | Path) else "the inputs"

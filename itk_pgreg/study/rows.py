@@ -1,0 +1,97 @@
+"""What a result says of each input, as ``images.csv`` for people and as JSON for loading."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from itk_pgreg.io.json_records import read_json, write_json
+from itk_pgreg.io.raster import Geometry
+from itk_pgreg.io.records import part_of_result
+from itk_pgreg.io.tables import write_table
+
+COLUMNS = (
+    "image", "id", "status", "reason", "fit", "marking_order", "width", "height", "depth", "mm_per_pixel",
+    "calibration", "turn_degrees", "mirrored", "inverted", "scale",
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class ImageRow:
+    """One input. Without a `geometry` it was not fitted, and has only a status and a reason.
+
+    Attributes
+    ----------
+    status : ``ok``, ``doubtful``, ``failed``, ``unreadable`` or ``skipped``.
+    fit : its correlation with the atlas.
+    turn_degrees : how far the object is turned from the atlas, anticlockwise, after any mirroring.
+    scale : the object's size in pixels, over the set's median.
+    centroid_size : of its dense points, in mm if it is calibrated and otherwise in pixels.
+    scores : its place along the shape modes, in standard deviations.
+    marking_order : 1 for the image most worth marking. Only ``ok`` and ``doubtful`` images have one.
+    library : of the object that it was given as.
+    """
+
+    image: str
+    id: str
+    status: str
+    reason: str
+    geometry: Geometry | None = None
+    fit: float = math.nan
+    description_length: float = math.nan
+    turn_degrees: float = math.nan
+    mirrored: bool | None = None
+    inverted: bool | None = None
+    scale: float = math.nan
+    centroid_size: float = math.nan
+    scores: tuple[float, ...] = ()
+    marking_order: int | None = None
+    library: str = "SimpleITK"
+
+
+def _cells(row: ImageRow) -> dict[str, object]:
+    cells = dict(vars(row))
+    if row.geometry:
+        cells.update(zip(("width", "height", "depth"), row.geometry.shape[::-1]))
+        cells.update(mm_per_pixel=float(row.geometry.spacing_mm[-1]), calibration=row.geometry.calibration)
+    return cells
+
+
+def write_images_table(path: Path, rows: Sequence[ImageRow]) -> None:
+    volumes = any(row.geometry and len(row.geometry.shape) == 3 for row in rows)
+    write_table(path, [column for column in COLUMNS if volumes or column != "depth"], map(_cells, rows))
+
+
+def write_shape_table(path: Path, rows: Sequence[ImageRow], modes: int) -> None:
+    """A failed image has no size or shape."""
+    names = [f"mode_{k + 1}" for k in range(modes)]
+
+    def cells(row: ImageRow) -> dict[str, object]:
+        found: dict[str, object] = {"image": row.image, "status": row.status}
+        if row.geometry and row.status != "failed":
+            unit = "pixels" if row.geometry.calibration == "none" else "mm"
+            found.update(zip(names, row.scores), mirrored=row.mirrored, centroid_size=row.centroid_size, unit=unit)
+        return found
+
+    write_table(path, ["image", "status", "mirrored", "centroid_size", "unit", *names], map(cells, rows))
+
+
+def write_rows(path: Path, rows: Sequence[ImageRow]) -> None:
+    write_json(path, rows)
+
+
+def read_rows(path: Path, dimension: int) -> list[ImageRow]:
+    with part_of_result(path):
+        rows = list(read_json(path, tuple[ImageRow, ...]))
+        distinct = len({row.image for row in rows}) == len({row.id for row in rows}) == len(rows)
+        if not distinct or not all(_is_sound(row, dimension) for row in rows):
+            raise ValueError("the rows contradict each other or the model")
+    return rows
+
+
+def _is_sound(row: ImageRow, dimension: int) -> bool:
+    if row.geometry:
+        known = row.status in ("ok", "doubtful", "failed") and len(row.geometry.shape) == dimension
+    else:
+        known = row.status in ("unreadable", "skipped")
+    return known and Path(row.id).name == row.id

@@ -1,0 +1,95 @@
+"""Whatever a caller passes as images: paths, `itk`, SimpleITK and nibabel images, DICOM datasets and arrays."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import SimpleITK as sitk
+
+from itk_pgreg.errors import InputError
+from itk_pgreg.imaging.picture import Picture
+from itk_pgreg.interop.images import (
+    library_of,
+    raster_of,
+)
+from itk_pgreg.io.images.reading import read_raster
+from itk_pgreg.io.raster import Geometry, Raster
+from itk_pgreg.io.scan import find_inputs, ids_of
+
+
+@dataclass(frozen=True)
+class Source:
+    """One input, not yet read. `content` is a tuple of files or an image object."""
+
+    name: str
+    id: str
+    content: Any
+
+    @property
+    def library(self) -> str:
+        return library_of(self.content)
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        """Empty for an object."""
+        return (
+            self.content if isinstance(self.content, tuple) and all(isinstance(f, Path) for f in self.content) else ()
+        )
+
+    def read(self) -> Raster:
+        """An `InputError` from here gives the cause but not the name."""
+        return read_raster(self.files) if self.files else raster_of(self.content)
+
+    def picture(self, trim: bool = True) -> tuple[Picture, Geometry]:
+        raster = self.read()
+        return Picture.from_pixels(raster.pixels, raster.geometry.axes, trim=trim), raster.geometry
+
+
+def _is_path(item: Any) -> bool:
+    return isinstance(item, str | os.PathLike)
+
+
+def _files_of(path: str | os.PathLike) -> tuple[Path, ...]:
+    """A file, or the slices in the folder of one DICOM series. Other files beside those slices are passed by."""
+    if not os.path.isdir(path):
+        return (Path(os.path.abspath(path)),)
+    entries = find_inputs([path])
+    series = [entry for entry in entries if len(entry.files) > 1] or entries
+    if len(series) != 1:
+        raise InputError(f"{path}: holds {len(series)} files or series, where one image was expected")
+    return series[0].files
+
+
+def sources_of(images: Any) -> list[Source]:
+    """Name the inputs: a path, an image, a sequence of either, or a mapping from names to images.
+
+    Files are named as `find_inputs` names them, and an object by its place in the sequence: ``image_003``.
+    """
+    if isinstance(images, Mapping):
+        named = [(str(name), _files_of(item) if _is_path(item) else item) for name, item in images.items()]
+    else:
+        stack = isinstance(images, np.ndarray) and images.ndim > 2 and images.shape[-1] > 4
+        single = _is_path(images) or isinstance(images, sitk.Image) or library_of(images) != "SimpleITK"
+        if not single and not isinstance(images, Iterable):
+            raise InputError(f"expected paths or images, not {type(images).__name__}")
+        items = [images] if single and not stack else list(images)
+        named = [(entry.name, entry.files) for entry in find_inputs([item for item in items if _is_path(item)])]
+        if len(named) == len(items) and all(_is_path(item) and os.path.isfile(item) for item in items):
+            order = {Path(os.path.abspath(item)): k for k, item in enumerate(items)}
+            named.sort(key=lambda pair: order.get(pair[1][0], 0))
+        for k, item in enumerate(items):
+            if not _is_path(item):
+                named.insert(k, (f"image_{k:03d}", item))
+    return [Source(name, id, content) for (name, content), id in zip(named, ids_of([name for name, _ in named]))]
+
+
+def read_one(image: Any) -> Raster:
+    """One image, given as an object, a file or the folder of one DICOM series. Errors name it."""
+    source = Source("", "", _files_of(image) if _is_path(image) else image)
+    try:
+        return source.read()
+    except InputError as error:
+        raise InputError(f"{image if _is_path(image) else 'the image'}: {error}") from error
