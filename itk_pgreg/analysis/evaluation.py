@@ -8,7 +8,7 @@ lazy from scipy.stats import ttest_ind
 
 from itk_pgreg.imaging.contrast import energy_of
 from itk_pgreg.imaging.filters import gradient
-from itk_pgreg.model.model import Fit
+from itk_pgreg.model.fit import Fit
 from itk_pgreg.transforms.mapping import Mapping
 from itk_pgreg.transforms.tps import coefficients, design_matrix
 
@@ -87,7 +87,7 @@ def _solved(source: np.ndarray, target: np.ndarray) -> PointMap:
 
 def _maps(fit: Fit) -> dict[str, tuple[PointMap, PointMap]]:
     """To the frame and back, at each stage. The start is inverted by a reversed spline and a correction."""
-    spline, mapping = fit.sparse.spline, Mapping(fit.warp)
+    spline, mapping = fit.matches.spline, Mapping(fit.warp)
     forward, reverse = _solved(spline.source, spline.target), _solved(spline.target, spline.source)
 
     def to_frame(points: np.ndarray) -> np.ndarray:

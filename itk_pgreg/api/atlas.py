@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numba
 import numpy as np
 import SimpleITK as sitk
@@ -24,19 +25,18 @@ from itk_pgreg.io.folder import MANIFEST, OutputFolder, read_manifest, updating,
 from itk_pgreg.io.grids import as_labels, on_grid, resample
 from itk_pgreg.io.images.itk_files import writable
 from itk_pgreg.io.images.writing import write_image
-from itk_pgreg.io.json_records import write_json
 from itk_pgreg.io.landmarks import MarkFile, write_marks
 from itk_pgreg.io.raster import make_image
-from itk_pgreg.io.records import part_of_result, read_record, to_bytes
 from itk_pgreg.landmarks.label_votes import vote_labels
 from itk_pgreg.landmarks.marks import ATLAS, Mark
 from itk_pgreg.landmarks.transfer import Transferred, transfer
 from itk_pgreg.model.model import Model
-from itk_pgreg.model.training import Means, Shareable
+from itk_pgreg.pipeline.supervision import Supervision
 from itk_pgreg.settings import METHODS
 from itk_pgreg.study import batch
+from itk_pgreg.study.components import part_of_result
 from itk_pgreg.study.marking import Landmarks, Marking, MarkReport, by_image, combined, load_marks, write_landmarks
-from itk_pgreg.study.rows import ImageRow, read_rows, write_images_table, write_rows, write_shape_table
+from itk_pgreg.study.rows import ImageRow, write_correspondences, write_images_table, write_shape_table
 from itk_pgreg.study.sources import read_one, sources_of
 from itk_pgreg.study.store import (
     MARKS,
@@ -46,7 +46,10 @@ from itk_pgreg.study.store import (
     MemoryStore,
     Store,
     atlas_image,
-    write_correspondences,
+    model_bytes,
+    read_model,
+    read_rows,
+    write_rows,
 )
 from itk_pgreg.transforms.warp import Warp
 lazy from itk_pgreg.report.page import Content, write_report
@@ -61,13 +64,12 @@ class Atlas(Result):
     def __init__(
         self,
         model: Model,
-        means: Means,
         rows: Sequence[ImageRow],
         store: Store,
         info: dict[str, Any],
         folder: Path | None,
     ) -> None:
-        super().__init__(model, means, rows, store, info, folder)
+        super().__init__(model, rows, store, info, folder)
         self.marking, self.mark_report = Marking(), MarkReport()
         self._atlas_labels: np.ndarray | None = None
         self._drawn: dict[str, np.ndarray] = {}
@@ -84,19 +86,19 @@ class Atlas(Result):
 
     def finish(self, output: OutputFolder, workers: Workers) -> None:
         """Write all but the fits, which are staged already, and move the result into place."""
-        staging, model = output.staging, to_bytes(Shareable(self.model, self.means))
+        staging, model = output.staging, model_bytes(self.model)
         self.info["model"] = hashlib.sha256(model).hexdigest()
         with workers.stage("write", len(self.rows)):
             (staging / "fits").mkdir(exist_ok=True)
             write_bytes(staging / "model.npz", model)
-            write_image(staging / "atlas.nrrd", atlas_image(self.model, self.means.after))
+            write_image(staging / "atlas.nrrd", atlas_image(self.model, self.model.mean_image))
             write_rows(staging / ROWS, self.rows)
             write_images_table(staging / "images.csv", self.rows)
             write_shape_table(staging / "shape.csv", self.rows, len(self.shape_variance))
-            write_correspondences(staging / "correspondences.csv", self.rows, self._store, len(self.model.frame))
+            write_correspondences(staging / "correspondences.csv", self.rows, self.fit, len(self.model.frame))
             self._write_marks(staging)
             self._write_label_maps(staging, workers)
-            content = Content(self.model, self.means, self.rows, self.fit, self.info, self.warnings)
+            content = Content(self.model, self.rows, self.fit, self.info, self.warnings)
             write_report(staging / "report.html", content, workers)
         output.finish(self.info)
         self.folder, self._store = output.path, FolderStore(output.path)
@@ -130,7 +132,7 @@ class Atlas(Result):
             write_landmarks(folder / "landmarks.csv", points, self.transferred())
             self.marking = replace(self.marking, table=_digest(folder / "landmarks.csv"))
         (folder / MARKS).parent.mkdir(exist_ok=True)
-        write_json(folder / MARKS, self.marking)
+        self.marking.write(folder / MARKS)
 
     # Landmarks
 
@@ -254,7 +256,7 @@ class Atlas(Result):
             if self.folder:
                 self._write_label_maps(self.folder, workers)
                 (self.folder / MARKS).parent.mkdir(exist_ok=True)
-                write_json(self.folder / MARKS, self.marking)
+                self.marking.write(self.folder / MARKS)
 
     def _drawn_path(self, folder: Path, name: str) -> Path:
         return folder / ("fits/atlas_drawn.nrrd" if name == ATLAS else f"labels/{self.row(name).id}.nrrd")
@@ -314,21 +316,21 @@ class Atlas(Result):
         """
         if method not in METHODS:
             raise InputError(f"method must be one of {', '.join(METHODS)}, not {method!r}")
-        sources, marked = sources_of(images), Atlas(self.model, self.means, self.rows, self._store, self.info, None)
+        sources, marked = sources_of(images), Atlas(self.model, self.rows, self._store, self.info, None)
         scales, marked.marking = batch.scales_of(scale, [source.name for source in sources]), self.marking
         if landmarks is not None:
             marked.take_marks(load_marks(landmarks, self.geometries))
-        identity = self.info.get("model") or hashlib.sha256(to_bytes(Shareable(self.model, self.means))).hexdigest()
+        identity = self.info.get("model") or hashlib.sha256(model_bytes(self.model)).hexdigest()
         written = bool(marked.marking.points), self._atlas_labels is not None  # or a stopped run's would be kept
         job = batch.fingerprint(sources, identity, method, scales, written)
         with (
             writing(output, overwrite, job, self.folder, images) as (folder, store),
             Workers(threads, observer, executor) as workers,
         ):
-            rows = batch.fit_all(batch.FitJob(self.model, method), sources, scales, store, workers)
+            rows = batch.fit_all(batch.FitJob(self.model, method), sources, scales, Supervision(), store, workers)
             batch.refuse_unusable(rows, sum(bool(row.geometry) for row in rows), 1, batch.place_of(images))
             info = describe_job({"method": method}, workers) | {"atlas": identity}
-            result = Atlas(self.model, self.means, rows, store, info, None)
+            result = Atlas(self.model, rows, store, info, None)
             result.marking = Marking(inherited=marked.marking.points, points=marked.marking.points)
             result.mark_report, result._atlas_labels = marked.mark_report, self._atlas_labels
             if folder:
@@ -373,15 +375,14 @@ def load(folder: str | os.PathLike) -> Atlas:
     if "model" not in info:
         raise InputError(f"{folder}: holds no atlas; it is not a result of register or label")
     with part_of_result(folder / MANIFEST):
-        if not all(isinstance(info.get(key, {}), dict) for key in ("settings", "versions", "seconds")):
-            raise ValueError("not as `describe_job` wrote it")
+        msgspec.convert([info.get(key, {}) for key in ("settings", "versions", "seconds")], list[dict])
     with part_of_result(folder / "model.npz"):
         digest = _digest(folder / "model.npz")
     if digest != info["model"]:
         raise InputError(f"{folder}: the result is damaged; model.npz is not the one that the manifest names")
-    shared = read_record(folder / "model.npz", Shareable)
+    model = read_model(folder / "model.npz")
     whole = any((folder / name).exists() for name in ("images.csv", "transforms", ROWS))
-    rows = read_rows(folder / ROWS, len(shared.model.frame)) if whole else []
-    atlas = Atlas(shared.model, shared.means, rows, FolderStore(folder), info, folder)
+    rows = read_rows(folder / ROWS, len(model.frame)) if whole else []
+    atlas = Atlas(model, rows, FolderStore(folder), info, folder)
     atlas._read_marks(folder)
     return atlas

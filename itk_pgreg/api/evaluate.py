@@ -39,8 +39,8 @@ def evaluate(
         Without it, curves come from the file.
     """
     atlas = result if isinstance(result, Atlas) else load(result)
-    model, step = atlas.model, atlas.model.coarse.template.level.step
-    means = {"before": atlas.means.before, "after": atlas.means.after[(slice(None, None, step),) * len(model.frame)]}
+    model, step = atlas.model, atlas.model.schedule.judge.step
+    means = {"before": model.start_image, "after": model.mean_image[(slice(None, None, step),) * len(model.frame)]}
     sharpness = {stage: _sharpness(mean, model.region) for stage, mean in means.items()}
     length = float(np.mean([row.description_length for row in atlas.fitted] or np.nan))
     if landmarks is None:

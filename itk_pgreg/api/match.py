@@ -14,43 +14,16 @@ from itk_pgreg.api.match_results import Matches
 from itk_pgreg.cascade.scoring import Curve
 from itk_pgreg.compute.workers import Observer, Workers
 from itk_pgreg.errors import InputError, NotAnImage
-from itk_pgreg.io.folder import refuse_existing, write_bytes
-from itk_pgreg.io.records import read_record, to_bytes
+from itk_pgreg.io.folder import refuse_existing
 from itk_pgreg.retrieval.answers import Answer, Candidate, Spare, Unused
 from itk_pgreg.retrieval.by_spots import SpotGallery
 from itk_pgreg.retrieval.by_strips import StripGallery
+from itk_pgreg.study.gallery_files import SavedGallery, read_gallery, write_gallery
 from itk_pgreg.study.photographs import Guides, Photograph, names_of
 
 METHODS: dict[str, Any] = {"spots": SpotGallery, "cascade": StripGallery}
 """Each has ``describe``, ``build`` and ``rank``, and its defaults ``SHORTLIST``, ``CURVE`` and ``THRESHOLD``."""
-GALLERY_VERSION = 1
 THUMBNAIL = 200
-
-
-@dataclass(frozen=True)
-class _Version:
-    """The part of a saved gallery that every release can read."""
-
-    gallery_version: int
-
-
-@dataclass(frozen=True)
-class _Header(_Version):
-    method: str
-    names: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class _SavedSpots(_Header):
-    content: SpotGallery
-
-
-@dataclass(frozen=True)
-class _SavedStrips(_Header):
-    content: StripGallery
-
-
-_SAVED: dict[str, Any] = {"spots": _SavedSpots, "cascade": _SavedStrips}
 
 
 def _describe(method: str, photograph: Photograph) -> Any:
@@ -195,24 +168,12 @@ class Gallery:
         """Write one ``.npz`` file, which holds all that a search needs, the images' grey pixels included."""
         self._check_filled()
         check_gallery_path(Path(path), overwrite)
-        write_bytes(Path(path), to_bytes(_SAVED[self.method](GALLERY_VERSION, self.method, self.names, self._content)))
+        write_gallery(Path(path), SavedGallery(self.method, self.names, self._content))
 
     @classmethod
     def load(cls, path: str | os.PathLike) -> Gallery:
         """Read what `save` wrote."""
-        path = Path(path)
-        if not path.is_file():
-            raise InputError(f"{path}: no such file")
-        try:
-            version = read_record(path, _Version).gallery_version
-            saved = read_record(path, _SAVED[read_record(path, _Header).method]) if version == GALLERY_VERSION else None
-        except (InputError, KeyError) as error:
-            raise InputError(f"{path}: not a saved gallery, or a damaged one") from error
-        if saved is None:
-            raise InputError(
-                f"{path}: has format version {version}, and this release reads {GALLERY_VERSION}; "
-                "upgrade itk-pgreg, or build the gallery again"
-            )
+        saved = read_gallery(Path(path))
         gallery = cls(method=saved.method)
         gallery.names, gallery._content = saved.names, saved.content
         return gallery

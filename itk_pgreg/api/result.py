@@ -18,9 +18,9 @@ from itk_pgreg.io.grids import on_grid, resample
 from itk_pgreg.io.raster import Geometry
 from itk_pgreg.io.scan import NameIndex
 from itk_pgreg.landmarks.marks import ATLAS
-from itk_pgreg.model.model import Fit, Model
+from itk_pgreg.model.fit import Fit
+from itk_pgreg.model.model import Model
 from itk_pgreg.model.shape import aligned
-from itk_pgreg.model.training import Means
 from itk_pgreg.study.rows import ImageRow
 from itk_pgreg.study.sources import read_one
 from itk_pgreg.study.store import Store, atlas_geometry, atlas_image
@@ -44,13 +44,12 @@ class Result:
     def __init__(
         self,
         model: Model,
-        means: Means,
         rows: Sequence[ImageRow],
         store: Store,
         info: dict[str, Any],
         folder: Path | None,
     ) -> None:
-        self.model, self.means, self.rows, self.info, self.folder = model, means, list(rows), info, folder
+        self.model, self.rows, self.info, self.folder = model, list(rows), info, folder
         self._store = store
 
     def __len__(self) -> int:
@@ -65,7 +64,7 @@ class Result:
         """What is wrong with the set as a whole."""
         fitted, notes = self.fitted, []
         failed = sum(row.status == "failed" for row in fitted)
-        if self.model.standard.weak:
+        if self.model.statistics.weak:
             notes.append("The set as a whole has not registered well: the images share little structure.")
         if failed > max(2, 0.15 * len(fitted)) and "atlas" not in self.info:
             notes.append(
@@ -114,7 +113,7 @@ class Result:
 
     def mean_image(self, library: str | None = None) -> Any:
         """The atlas, as an image of `library`; by default, of the first input's."""
-        return in_library(atlas_image(self.model, self.means.after), library or self._library)
+        return in_library(atlas_image(self.model, self.model.mean_image), library or self._library)
 
     @property
     def _library(self) -> str:
@@ -139,7 +138,7 @@ class Result:
 
     def initial_transform(self, image: Key) -> Any:
         """The start of the dense stage, from the atlas to an image, as an `itk` thin-plate spline."""
-        spline, geometry = self.fit(image).sparse.spline, self.geometries[self.row(image).image]
+        spline, geometry = self.fit(image).matches.spline, self.geometries[self.row(image).image]
         target = affine.apply(geometry.to_physical, spline.target)
         return kernel_transform(Spline(spline.source * self.model.pixel_size, target))
 
@@ -204,7 +203,7 @@ class Result:
 
     def synthesise_image(self, shape: Sequence[float] = (), texture: Sequence[float] = ()) -> Any:
         """An image on the atlas's grid with these shape and texture scores, in standard deviations."""
-        model, mean, step = self.model, self.means.after, self.model.coarse.template.level.step
+        model, mean, step = self.model, self.model.mean_image, self.model.schedule.judge.step
         weights, everywhere = _scores(texture, self.texture_variance), np.indices(model.frame, np.float32)
         change = np.tensordot(weights, model.appearance.greys[: len(weights)].astype(np.float32), 1)
         contrast = mean[(slice(None, None, step),) * mean.ndim][model.region > 0.5].std()

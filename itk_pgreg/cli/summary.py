@@ -20,7 +20,7 @@ def say_verdicts(atlas: Atlas) -> None:
         say(f"Warning: {warning}")
     counts = Counter(row.status for row in atlas.rows)
     say(f"{len(atlas)} inputs: " + ", ".join(f"{counts[s]} {s}" for s in ("ok", *STATUSES[:-1]) if counts[s]))
-    weak = atlas.model.standard.weak
+    weak = atlas.model.statistics.weak
     flagged = [row for row in atlas.rows if row.reason and not (weak and row.status == "doubtful")]
     for row in sorted(flagged, key=lambda row: STATUSES.index(row.status))[:LISTED]:
         say(f"  {row.status}: {row.image}: {row.reason}")

@@ -5,7 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_EXCEPTION, Executor, Future, ThreadPoolExecutor, wait
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 
 from itk_pgreg.compute.blas import one_blas_thread
@@ -95,6 +95,10 @@ class Workers:
 
         return results
 
+    def submit[Result](self, function: Callable[..., Result], *arguments: object) -> Future[Result]:
+        """Queue one call, to run beside what the caller does next."""
+        return self._pool.submit(function, *arguments)
+
     def _counted[Result](self, result: Result) -> Result:
         if now := self._progress:
             self._report(Progress(now.stage, min(now.done + 1, now.total - 1), now.total))
@@ -104,3 +108,16 @@ class Workers:
         self._progress = progress
         if self._observer:
             self._observer(progress)
+
+
+class InOneThread:
+    """Stands in for `Workers` within work that is itself one item of a pool."""
+
+    def stage(self, name: str, steps: int = 0) -> nullcontext[None]:
+        return nullcontext()
+
+    def map[Result](self, function: Callable[..., Result], *arguments: Iterable) -> list[Result]:
+        return list(map(function, *arguments, strict=True))
+
+
+type Runner = Workers | InOneThread

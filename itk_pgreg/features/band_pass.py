@@ -1,18 +1,17 @@
-"""What is compared between images: local structure, free of exposure and contrast."""
+"""Local structure, free of exposure and contrast: a band-pass divided by its local energy."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from itk_pgreg.compute.jit import kernel
 from itk_pgreg.compute.simd import LANES, load, store
+from itk_pgreg.features.source import FeatureView
 from itk_pgreg.imaging.contrast import normalise
 from itk_pgreg.imaging.filters import as_volumes, gaussian, gradient, smooth_into
-
-# In pixels of the view. Wider bands let an object's outline outweigh its inner structure.
-INNER, OUTER, ENERGY = 0.5, 1.25, 1.8
-PATCH_BAND, PATCH_ENERGY = (0.84, 1.62), 2.16
-"""Patches are sampled at every second pixel, so their band is wider, or it would alias."""
-SLOPE = 2.4
-FLOOR = 0.3
+from itk_pgreg.imaging.picture import Picture
+from itk_pgreg.transforms.warp import Warp
 
 
 @kernel
@@ -24,19 +23,38 @@ def _subtract_blur(values: np.ndarray, inner: np.ndarray, outer: np.ndarray, ban
         store(band, i, count - i, load(band, i, count - i) - load(blurred, i, count - i))
 
 
-def describe(values: np.ndarray, inside: np.ndarray) -> np.ndarray:
-    """A view band-passed and divided by its local energy, and zero outside the image."""
-    return normalise(_band(values, INNER, OUTER), inside, ENERGY, FLOOR, inside.ndim == 3)
+@dataclass(frozen=True, kw_only=True)
+class BandPass:
+    """A `FeatureSource` that filters a picture after warping it. Lengths are pixels of the view.
 
+    Attributes
+    ----------
+    inner, outer : the first blur, and the further one that is taken from it.
+    energy, floor, sparse : the reach of the local energy, and the rest as for `normalise`.
+    slope : if above 0, the weight of the grey band's slopes as further channels. They make a patch more distinctive.
+    """
 
-def describe_for_patches(values: np.ndarray, inside: np.ndarray) -> np.ndarray:
-    """Like `describe`, with the grey band's slopes as further channels, which make a patch more distinctive."""
-    band = _band(values, *PATCH_BAND)
-    slopes = np.float32(SLOPE) * gradient(band[:1])[:, 0]
-    return normalise(np.concatenate([band, slopes]), inside, PATCH_ENERGY, FLOOR, inside.ndim == 3)
+    inner: float
+    outer: float
+    energy: float
+    floor: float
+    sparse: bool
+    slope: float = 0.0
 
+    def prepare(self, picture: Picture) -> Picture:
+        """The pyramid is all that it needs."""
+        return replace(picture, uncut=None)
 
-def _band(values: np.ndarray, inner: float, outer: float) -> np.ndarray:
-    band = np.empty(values.shape, np.float32)
-    _subtract_blur(as_volumes(values), gaussian(inner), gaussian(outer), as_volumes(band))
-    return band
+    def view(self, prepared: Picture, warp: Warp, shape: Sequence[int], step: float) -> FeatureView:
+        values, inside = warp.view(prepared, shape, step)
+        return FeatureView(self.describe(values, inside), inside)
+
+    def derived_channels(self, dimension: int) -> int:
+        return dimension if self.slope else 0
+
+    def describe(self, values: np.ndarray, inside: np.ndarray) -> np.ndarray:
+        band = np.empty(values.shape, np.float32)
+        _subtract_blur(as_volumes(values), gaussian(self.inner), gaussian(self.outer), as_volumes(band))
+        if self.slope:
+            band = np.concatenate([band, np.float32(self.slope) * gradient(band[:1])[:, 0]])
+        return normalise(band, inside, self.energy, self.floor, self.sparse)

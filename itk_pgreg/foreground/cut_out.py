@@ -1,7 +1,7 @@
 """Redrawing an image as its object alone: a strong outline around faint inner detail."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,10 +13,6 @@ from itk_pgreg.imaging.filters import gradient, smooth
 from itk_pgreg.imaging.picture import Picture, pyramid
 from itk_pgreg.imaging.sampling import sample
 
-PIXELS = 160_000
-"""The outline is sought on the first level of the pyramid with no more pixels than this."""
-DETAIL = 0.25
-"""The contrast left to the inside. Features are normalised locally, so away from the outline it still counts."""
 TRIALS = 6
 COVERS = 0.5
 CRISP = 0.03
@@ -25,45 +21,52 @@ CRISP = 0.03
 
 @dataclass(frozen=True)
 class Foreground:
-    """Cuts an object out of its ground, if `used`. `scene` is what all the images have behind it, or empty."""
+    """Cuts an object out of its ground.
 
-    used: bool = False
-    scene: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))
+    Attributes
+    ----------
+    scene : what all the images have behind it, if they share that.
+    pixels : the outline is sought, and the scene kept, on the first level of the pyramid with no more than this.
+    detail : the contrast left to the inside. Features are normalised locally, so away from the outline it still counts.
+    """
+
+    scene: np.ndarray | None = None
+    pixels: int = 160_000
+    detail: float = 0.25
 
     @classmethod
-    def for_fixed_scene(cls, pictures: Sequence[Picture], workers: Workers) -> Foreground:
-        """Unused unless an object moves before one scene."""
-        still = still_images([picture.levels[_level(picture)] for picture in pictures])
+    def for_fixed_scene(cls, pictures: Sequence[Picture], workers: Workers) -> Foreground | None:
+        """None unless an object moves before one scene."""
+        still = still_images([picture.levels[cls()._level(picture)] for picture in pictures])
         if not still:
-            return cls()
-        cutter = cls(True, empty_scene(still))
+            return None
+        found = cls(scene := empty_scene(still))
 
         def covers(image: np.ndarray) -> bool:
-            return cover_share(vivid(lit_like(image, cutter.scene) - cutter.scene), cutter._mask(image)) > COVERS
+            return cover_share(vivid(lit_like(image, scene) - scene), found._mask(image)) > COVERS
 
         covered = np.mean(workers.map(covers, still[:TRIALS])) > 0.5
-        return cutter if covered and cutter.finds_outlines(pictures, workers) else cls()
+        return found if covered and found.finds_outlines(pictures, workers) else None
 
     def finds_outlines(self, pictures: Sequence[Picture], workers: Workers) -> bool:
         return bool(np.median(workers.map(self._crispness, pictures[:TRIALS])) > CRISP)
 
     def __call__(self, picture: Picture) -> Picture:
-        if not self.used:
-            return picture
-        level = _level(picture)
+        level = self._level(picture)
         places = affine.grid_field(affine.scaling(0.5**level, len(picture.shape)), picture.shape)
         mask = np.clip(2.5 * sample(smooth(self._mask(picture.levels[level])[None], 0.8), places) - 0.75, 0, 1)
         inside = (picture.levels[0] * mask).mean(tuple(range(1, mask.ndim)), keepdims=True) / (mask.mean() + 1e-6)
-        image = np.float32(DETAIL) * (picture.levels[0] - inside)
-        image[0] += np.float32(1 - DETAIL)
+        image = np.float32(self.detail) * (picture.levels[0] - inside)
+        image[0] += np.float32(1 - self.detail)
         return Picture(pyramid(image * mask), picture.to_stored, picture.to_box, uncut=picture)
 
     def _mask(self, image: np.ndarray) -> np.ndarray:
-        return outline(image, intrusion(image, self.scene) if shows(image, self.scene) else None)
+        scene = self.scene
+        return outline(image, intrusion(image, scene) if scene is not None and shows(image, scene) else None)
 
     def _crispness(self, picture: Picture) -> float:
         """The typical step across the outline, or 0 for a region that cannot be an object before a ground."""
-        mask = self._mask(image := picture.levels[_level(picture)])
+        mask = self._mask(image := picture.levels[self._level(picture)])
         if not 0.005 < mask.mean() < 0.75 or mask[rim_of(mask.shape)].mean() > 0.3:
             return 0.0
         normals = gradient(smooth(mask[None], 1.5))[:, 0]
@@ -72,6 +75,5 @@ class Foreground:
         steps = np.linalg.norm(np.einsum("acn,an->cn", slopes, normals[:, edge] / lengths[edge]), axis=0)
         return float(np.percentile(steps, 30)) if len(steps) else 0.0
 
-
-def _level(picture: Picture) -> int:
-    return next(k for k, level in enumerate(picture.levels) if level[0].size <= PIXELS)
+    def _level(self, picture: Picture) -> int:
+        return next(k for k, level in enumerate(picture.levels) if level[0].size <= self.pixels)

@@ -1,5 +1,5 @@
-"""Dense registration of a set to its evolving mean, split as ITK splits a registration.
+"""Dense registration of images to a mean, split as ITK splits a registration.
 
-The transform is `transforms.warp.Warp`. A metric (`search`, `difference`) turns an image into a pull on
-each node, the `regulariser` resists it, the `optimiser` balances the two, and `driver` runs the `levels`.
+The transform is `transforms.warp.Warp`. Each of the `terms` turns an image into a pull on each node, the
+`regulariser` resists their sum, the `optimiser` balances the two, and `driver` runs the `levels` against the `means`.
 """

@@ -4,8 +4,9 @@ import numpy as np
 
 from itk_pgreg.compute.jit import kernel
 from itk_pgreg.compute.simd import LANES, filled, least, load, most, store
+from itk_pgreg.features.source import FeatureView
 from itk_pgreg.groupwise.optimiser import Pull
-from itk_pgreg.groupwise.template import FeatureView, Template
+from itk_pgreg.groupwise.template import Template
 from itk_pgreg.imaging.filters import smooth
 
 RELAXATION = 0.8

@@ -7,7 +7,7 @@ from itk_pgreg.cascade.rings import last_ring
 from itk_pgreg.imaging.filters import reduced_shape
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Level:
     """One resolution of the dense stage.
 
@@ -15,24 +15,26 @@ class Level:
     ----------
     step : frame pixels in one pixel of this level.
     cell : level pixels between nodes.
-    reach : how far the local re-search looks, in level pixels. With 0 the level descends the gradient instead.
     stiffness : weight of the bending energy.
+    reach : how far the local re-search looks, in level pixels. With 0 the level descends the gradient instead.
     rounds : how often the mean is rebuilt.
     iterations : steps for each image in a round.
     caution : scales what the re-search charges for a long or uneven move.
     ring : if above 0, each step keeps only the cascade's frequency rings up to this one.
     guided : whether the set's shape modes are nearly free. On a fine grid they cost time and gain nothing.
+    wide : whether it is a `wide_search`, whose moves are kept only where they help.
     """
 
     step: int
     cell: int
-    reach: int
     stiffness: float
-    rounds: int
+    reach: int = 0
+    rounds: int = 1
     iterations: int = 1
     caution: float = 1.0
     ring: int = 0
     guided: bool = True
+    wide: bool = False
 
     @property
     def spacing(self) -> float:
@@ -43,63 +45,86 @@ class Level:
 
 
 @dataclass(frozen=True)
-class Schedule:
-    """The levels of each phase.
+class FirstLevels:
+    """The levels of a first atlas.
 
     Attributes
     ----------
     capture : coarse levels for an affine start. They would damage a better one.
     sideways : the same, from the films' framing.
-    first : enough to get a sharp mean to relearn the parts from. Its last level also judges rival starts.
-    final : from a good start to the right structures.
-    bold : far-reaching searches after that, whose moves are kept only where they help. Small cells can move one
-        joint, and large ones see a junction of thin lines. All but the last are on the grid of the last `first`.
-    fine : the rest of the way.
+    sharpen : enough to get a sharp mean to relearn the parts from.
     """
 
     capture: tuple[Level, ...]
     sideways: tuple[Level, ...]
-    first: tuple[Level, ...]
+    sharpen: tuple[Level, ...]
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """The levels that every image goes through.
+
+    Attributes
+    ----------
+    judge : the short fit that compares starts and wide searches, and the level of every verdict.
+    final : from a good start to the right structures.
+    fine : the rest of the way.
+    """
+
+    judge: Level
     final: tuple[Level, ...]
-    bold: tuple[Level, ...]
     fine: tuple[Level, ...]
 
 
-SCHEDULES = {
-    2: Schedule(
-        capture=(Level(8, 4, 5, 1.0, 2), Level(4, 4, 5, 0.3, 3)),
-        sideways=(Level(8, 4, 7, 3.0, 5, caution=2.5), Level(4, 4, 3, 1.0, 2, caution=2.0)),
-        first=(Level(2, 4, 4, 0.3, 1), Level(2, 4, 0, 0.1, 1, 2)),
-        final=(Level(2, 4, 4, 0.15, 1),),
-        bold=(Level(2, 4, 10, 0.02, 1, caution=0.05), Level(2, 8, 10, 0.02, 1, caution=0.05)),
-        fine=(
-            Level(1, 8, 6, 0.02, 1, caution=0.3, guided=False),
-            Level(2, 2, 0, 0.2, 1, 2, guided=False),
-            Level(1, 4, 0, 0.25, 1, 4, guided=False),
-        ),
-    ),
-    3: Schedule(
-        capture=(Level(4, 2, 2, 1.0, 2),),
-        sideways=(Level(4, 2, 2, 3.0, 4, caution=2.5),),
-        first=(Level(4, 2, 2, 1.0, 2), Level(2, 2, 0, 0.3, 2, 2)),
-        final=(Level(2, 2, 0, 0.3, 1, 2),),
-        bold=(Level(4, 2, 2, 0.1, 1, caution=0.3),),
-        fine=(Level(1, 4, 0, 0.3, 2, 2),),
-    ),
+# Plane images.
+CAPTURE_WHOLE = Level(step=8, cell=4, reach=5, stiffness=1.0, rounds=2)
+CAPTURE_LIMBS = Level(step=4, cell=4, reach=5, stiffness=0.3, rounds=3)
+SIDEWAYS_WHOLE = Level(step=8, cell=4, reach=7, stiffness=3.0, rounds=5, caution=2.5)
+SIDEWAYS_BENDS = Level(step=4, cell=4, reach=3, stiffness=1.0, rounds=2, caution=2.0)
+FIRST_SEARCH = Level(step=2, cell=4, reach=4, stiffness=0.3)
+JUDGE = Level(step=2, cell=4, stiffness=0.1, iterations=2)
+FINAL_SEARCH = Level(step=2, cell=4, reach=4, stiffness=0.15)
+WIDE_FOR_JOINTS = Level(step=2, cell=4, reach=10, stiffness=0.02, caution=0.05, wide=True)
+WIDE_FOR_JUNCTIONS = Level(step=2, cell=8, reach=10, stiffness=0.02, caution=0.05, wide=True)
+FULL_SIZE_SEARCH = Level(step=1, cell=8, reach=6, stiffness=0.02, caution=0.3, guided=False)
+FINE_GRID = Level(step=2, cell=2, stiffness=0.2, iterations=2, guided=False)
+POLISH = Level(step=1, cell=4, stiffness=0.25, iterations=4, guided=False)
+
+# A volume's frame has far fewer pixels to a side.
+VOLUME_CAPTURE = Level(step=4, cell=2, reach=2, stiffness=1.0, rounds=2)
+VOLUME_SIDEWAYS = Level(step=4, cell=2, reach=2, stiffness=3.0, rounds=4, caution=2.5)
+VOLUME_FIRST_SEARCH = Level(step=4, cell=2, reach=2, stiffness=1.0, rounds=2)
+VOLUME_JUDGE = Level(step=2, cell=2, stiffness=0.3, rounds=2, iterations=2)
+VOLUME_FINAL = Level(step=2, cell=2, stiffness=0.3, iterations=2)
+VOLUME_WIDE = Level(step=4, cell=2, reach=2, stiffness=0.1, caution=0.3, wide=True)
+VOLUME_POLISH = Level(step=1, cell=4, stiffness=0.3, rounds=2, iterations=2)
+
+FIRST_LEVELS = {
+    2: FirstLevels((CAPTURE_WHOLE, CAPTURE_LIMBS), (SIDEWAYS_WHOLE, SIDEWAYS_BENDS), (FIRST_SEARCH, JUDGE)),
+    3: FirstLevels((VOLUME_CAPTURE,), (VOLUME_SIDEWAYS,), (VOLUME_FIRST_SEARCH, VOLUME_JUDGE)),
 }
-"""By the number of dimensions: a volume's frame has far fewer pixels to a side."""
+SCHEDULES = {
+    2: Schedule(JUDGE, (FINAL_SEARCH, WIDE_FOR_JOINTS, WIDE_FOR_JUNCTIONS), (FULL_SIZE_SEARCH, FINE_GRID, POLISH)),
+    3: Schedule(VOLUME_JUDGE, (VOLUME_FINAL, VOLUME_WIDE), (VOLUME_POLISH,)),
+}
 
 
-def schedule_for(frame: Sequence[int], framed: bool) -> Schedule:
+def for_framing(schedule: Schedule) -> Schedule:
     """A set that starts from its framing has no fine detail that corresponds, and must keep its place."""
-    schedule = SCHEDULES[len(frame)]
-    return replace(schedule, bold=(), fine=schedule.fine[-1:]) if framed else schedule
+    return replace(schedule, final=tuple(level for level in schedule.final if not level.wide), fine=schedule.fine[-1:])
 
 
 def cascaded(schedule: Schedule, frame: Sequence[int]) -> Schedule:
     """Regularised by the scale cascade: little bending, and a finer ring in each of the last rounds."""
-    rounds = [level for level in schedule.final + schedule.fine for _ in range(level.rounds)]
-    finest, final = last_ring(int(max(frame) / rounds[0].spacing)), sum(level.rounds for level in schedule.final)
-    rings = [max(1, finest - min(2, (len(rounds) - k) // 2)) for k in range(len(rounds))]
-    levels = tuple(replace(level, rounds=1, stiffness=level.stiffness / 10, ring=k) for level, k in zip(rounds, rings))
-    return replace(schedule, final=levels[:final], fine=levels[final:])
+    count = sum(level.rounds for level in schedule.final + schedule.fine if not level.wide)
+    finest = last_ring(int(max(frame) / schedule.final[0].spacing))
+    rings = (max(1, finest - min(2, left // 2)) for left in range(count, 0, -1))
+
+    def ringed(levels: Sequence[Level]) -> tuple[Level, ...]:
+        return tuple(
+            level if level.wide else replace(level, rounds=1, stiffness=level.stiffness / 10, ring=next(rings))
+            for level in levels
+            for _ in range(level.rounds)
+        )
+
+    return replace(schedule, final=ringed(schedule.final), fine=ringed(schedule.fine))

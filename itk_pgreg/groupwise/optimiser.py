@@ -1,4 +1,4 @@
-"""One step of a warp: a metric's pull balanced against the regulariser."""
+"""One step of a warp: the terms' pull balanced against the regulariser."""
 
 from dataclasses import dataclass
 
@@ -15,7 +15,7 @@ ITERATIONS = 20
 
 @dataclass(frozen=True)
 class Pull:
-    """A metric near the current warp: a step ``d`` of the nodes, in level pixels, costs ``d' H d / 2 - f' d``.
+    """A term near the current warp: a step ``d`` of the nodes, in level pixels, costs ``d' H d / 2 - f' d``.
 
     Attributes
     ----------
@@ -25,6 +25,9 @@ class Pull:
 
     force: np.ndarray
     hessian: np.ndarray
+
+    def __add__(self, other: Pull) -> Pull:
+        return Pull(self.force + other.force, self.hessian + other.hessian)
 
 
 def descend(warp: Warp, pull: Pull, regulariser: Regulariser, level: Level, unit: float) -> Warp:

@@ -12,8 +12,9 @@ from numba import uintp
 
 from itk_pgreg.compute.jit import kernel
 from itk_pgreg.compute.simd import LANES, filled, least, load, store
+from itk_pgreg.features.source import FeatureView
 from itk_pgreg.groupwise.optimiser import Pull
-from itk_pgreg.groupwise.template import FeatureView, Template
+from itk_pgreg.groupwise.template import Template
 from itk_pgreg.imaging.affine import as_points
 from itk_pgreg.imaging.correlation import row_starts
 

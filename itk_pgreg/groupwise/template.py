@@ -8,13 +8,12 @@ import numpy as np
 
 from itk_pgreg.compute.jit import kernel
 from itk_pgreg.compute.simd import LANES, filled, load, store
-from itk_pgreg.features.band_pass import describe
+from itk_pgreg.features.source import FeatureView
 from itk_pgreg.groupwise.levels import Level
 from itk_pgreg.imaging.contrast import energy_of
 from itk_pgreg.imaging.filters import gradient, smooth
 from itk_pgreg.imaging.grid_interpolation import pool, spread
-from itk_pgreg.imaging.picture import Picture
-from itk_pgreg.transforms.warp import Warp, grid_shape
+from itk_pgreg.transforms.warp import grid_shape
 
 NOISE = 0.6
 """Added to each pixel's variance, so that no pixel is trusted without limit."""
@@ -54,19 +53,6 @@ def _leave_out(products: np.ndarray, own: np.ndarray, share: float, sums: np.nda
         cross, power = products[0, i], products[1, i]
         sums[0, i], sums[1, i] = cross - share * power, power
         sums[2, i] = max(own[i] - 2 * share * cross + share * share * power, 0)
-
-
-@dataclass(frozen=True)
-class FeatureView:
-    """An image's features in the frame at one level, and where the image has pixels."""
-
-    features: np.ndarray
-    inside: np.ndarray
-
-    @classmethod
-    def of(cls, picture: Picture, warp: Warp, frame: Sequence[int], level: Level) -> FeatureView:
-        values, inside = warp.view(picture, level.shape(frame), level.step)
-        return cls(describe(values, inside), inside)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,8 @@ import hashlib
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -60,6 +62,11 @@ class Picture:
         oblique = np.abs(affine.apply(to_box, affine.corners(image.shape[1:]))).max() > 1.03 + 2 / min(image.shape[1:])
         return cls(pyramid(_normalise(image)), to_stored, to_box if oblique else None)
 
+    @cached_property
+    def prepared(self) -> dict[object, Any]:
+        """What each feature source has made of it. A changed copy of the picture begins with none."""
+        return {}
+
     @property
     def side(self) -> float:
         """Of a square or cube as large as the image, in level-0 pixels."""
@@ -84,6 +91,11 @@ class Picture:
             return self
         padding = [(0, channels - 1)] + [(0, 0)] * len(self.shape)
         return replace(self, levels=tuple(np.pad(level[:1], padding) for level in self.levels))
+
+    def on_grid_of(self, other: Picture) -> Picture:
+        """On the grid of another working copy of the same stored grid, which may have been trimmed."""
+        values = self.view_affine(np.linalg.inv(self.to_stored) @ other.to_stored, other.shape)[0]
+        return Picture(pyramid(values), other.to_stored)
 
     def digest(self) -> str:
         """A hash of the content, which orders a set whatever its files are called."""

@@ -9,12 +9,13 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from filelock import FileLock, Timeout
 
 from itk_pgreg.errors import InputError
 from itk_pgreg.io.scan import MARKER
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 CONTENTS = "contents.json"
 """The manifest's list of the files in subfolders. They are named after images, and a manifest is shared."""
@@ -60,13 +61,11 @@ def read_manifest(folder: Path) -> dict[str, Any]:
         cause = f"not a result folder, or damaged: it has no {MANIFEST}" if folder.is_dir() else "no such folder"
         raise InputError(f"{folder}: {cause}")
     try:
-        manifest = json.loads(path.read_bytes())
-        version = int(manifest["format_version"])
-        if version <= FORMAT_VERSION and not (
-            isinstance(manifest["files"], list) and all(map(_is_below, manifest["files"]))
-        ):
+        manifest = msgspec.json.decode(path.read_bytes(), type=dict)
+        version = msgspec.convert(manifest["format_version"], int)
+        if version <= FORMAT_VERSION and not all(map(_is_below, msgspec.convert(manifest["files"], list[str]))):
             raise ValueError
-    except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
+    except (ValueError, KeyError, RecursionError) as error:
         raise InputError(f"{path}: the result is damaged; this is not a manifest of ours") from error
     if version > FORMAT_VERSION:
         raise InputError(f"{folder}: has format version {version}, newer than {FORMAT_VERSION}; upgrade itk-pgreg")
@@ -87,8 +86,8 @@ def listed_files(folder: Path) -> set[str]:
     files = set(read_manifest(folder)["files"]) if (folder / MANIFEST).exists() else set()
     if CONTENTS in files and (folder / CONTENTS).exists():
         try:
-            files.update(filter(_is_below, json.loads((folder / CONTENTS).read_bytes())))
-        except (ValueError, TypeError) as error:
+            files.update(filter(_is_below, msgspec.json.decode((folder / CONTENTS).read_bytes(), type=list[str])))
+        except ValueError as error:
             raise InputError(f"{folder / CONTENTS}: the result is damaged; this file cannot be read") from error
     return files
 

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from itk_pgreg.imaging import affine
-from itk_pgreg.model.model import Fit, Model
-from itk_pgreg.model.verdict import UNMATCHED
+from itk_pgreg.imaging.sampling import sample
+from itk_pgreg.model.fit import Fit
+from itk_pgreg.model.model import Model
+from itk_pgreg.model.statistics import UNMATCHED
 from itk_pgreg.transforms.mapping import Mapping
 
 # Lengths are shares of the frame's side.
@@ -36,13 +38,14 @@ def fit_errors(model: Model, fit: Fit, points: np.ndarray) -> tuple[np.ndarray, 
     """The expected error of a fit at frame points, in frame pixels, and whether each place matched at all.
 
     It grows with the share of the local pattern that the mean leaves unexplained, and again where this image
-    matches far worse than its set does.
+    matches far worse than its set does. A simpler method than the mesh adds its distance from that.
     """
-    usual, relative = model.local_at(fit, points)
+    maps = [model.statistics.usual, fit.local, np.zeros_like(fit.local) if fit.departure is None else fit.departure]
+    usual, relative, departure = sample(np.stack(maps), np.nan_to_num(points.T) / model.schedule.judge.spacing)
     unexplained = np.sqrt(1 - np.clip(usual * np.minimum(relative, 1.1), 0, 1) ** 2)
-    lost = np.clip(1 - relative / 0.8, 0, 1) + np.clip(2 * (0.9 - fit.agreement / model.standard.typical), 0, 1)
-    errors = SURE + UNSURE * unexplained**2 + LOST * lost + LOST * model.standard.doubt
-    return affine.side_of(model.frame) * errors, relative >= UNMATCHED
+    lost = np.clip(1 - relative / 0.8, 0, 1) + np.clip(2 * (0.9 - fit.agreement / model.statistics.typical), 0, 1)
+    errors = SURE + UNSURE * unexplained**2 + LOST * lost + LOST * model.statistics.doubt
+    return np.hypot(affine.side_of(model.frame) * errors, departure), relative >= UNMATCHED
 
 
 def combine(places: np.ndarray, errors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

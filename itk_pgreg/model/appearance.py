@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from itk_pgreg.compute.components import principal_mixtures
+from itk_pgreg.features.source import FeatureView
 from itk_pgreg.groupwise.difference import difference_pull
-from itk_pgreg.groupwise.driver import GroupState, Target, shape_modes
+from itk_pgreg.groupwise.group import GroupState, shape_modes
 from itk_pgreg.groupwise.optimiser import Pull, step_within
-from itk_pgreg.groupwise.template import FeatureView
+from itk_pgreg.groupwise.target import Target
 from itk_pgreg.imaging.picture import Picture
 from itk_pgreg.model.shape import mode_count
 from itk_pgreg.transforms.warp import Warp, pose_modes
@@ -35,11 +36,11 @@ class AppearanceModel:
     explained: np.ndarray
 
     @classmethod
-    def learn(cls, seen: GroupState, good: np.ndarray, greys: np.ndarray, region: np.ndarray) -> AppearanceModel:
-        """From the images numbered `good`, their `greys` at the survey's level, and the object's `region`."""
-        ones, structure = np.ones(len(good)), seen.target.template.structure
-        shapes = shape_modes([seen.group.warps[k] for k in good], ones, structure, mode_count(len(good)))
-        features = np.array([seen.views[k].features for k in good])
+    def learn(cls, state: GroupState, good: np.ndarray, greys: np.ndarray, region: np.ndarray) -> AppearanceModel:
+        """From the images numbered `good`, their `greys` at the state's level, and the object's `region`."""
+        ones, structure = np.ones(len(good)), state.target.template.structure
+        shapes = shape_modes([state.group.warps[k] for k in good], ones, structure, mode_count(len(good)))
+        features = np.array([state.views[k][0].features for k in good])
         features -= features.mean(0)
         features *= region
         mixtures, explained = principal_mixtures(features, ones, min(MOST_TEXTURES, len(good) // 5))

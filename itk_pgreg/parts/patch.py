@@ -3,36 +3,52 @@
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 
+from itk_pgreg.features.defaults import patch_source
+from itk_pgreg.features.source import FeatureSource
 from itk_pgreg.imaging import affine
 
-STEP = 2
-"""Frame pixels in a pixel of the views in which parts are sought."""
-RADIUS = {2: 12, 3: 6}
-"""Of the largest part, in pixels of the view in which it is sought."""
-STRIDE = 2
-"""A patch is sampled at every second pixel, which is also the grid of the coarse search."""
 ANGLES = (0, -0.25, 0.25, -0.5, 0.5)
 SCALES = (1, 0.85, 1.18)
 BATCH = 16
 """The samples of this many parts fit in a core's cache."""
 
 
-@cache
-def lattice(dimension: int) -> np.ndarray:
-    """Where the largest part is sampled, ``(n, D)`` from the centre outward: a smaller one takes the first few."""
-    half = RADIUS[dimension] // STRIDE
-    points = affine.as_points(np.indices((2 * half + 1,) * dimension)) - half
-    order = np.argsort((points**2).sum(1), kind="stable")
-    return STRIDE * points[order[(points[order] ** 2).sum(1) <= half**2 + half]]
+@dataclass(frozen=True)
+class PatchRecipe:
+    """What a patch is made of.
 
+    Attributes
+    ----------
+    radius : of the largest part, in pixels of the view in which parts are sought.
+    step : frame pixels in a pixel of that view.
+    stride : a patch is sampled at every so many pixels, which is also the grid of the coarse search.
+    """
 
-def sample_count(radii: np.ndarray, dimension: int) -> np.ndarray:
-    """How many points of the lattice lie in discs of these radii."""
-    return np.searchsorted(np.linalg.norm(lattice(dimension), axis=1), radii + 1.0)
+    dimension: int
+    source: FeatureSource
+    radius: int
+    step: int = 2
+    stride: int = 2
+
+    @classmethod
+    def usual(cls, dimension: int) -> PatchRecipe:
+        return cls(dimension, patch_source(dimension), radius=12 if dimension == 2 else 6)
+
+    @cached_property
+    def lattice(self) -> np.ndarray:
+        """Where the largest part is sampled, ``(n, D)`` from the centre outward: a smaller one takes the first few."""
+        half = self.radius // self.stride
+        points = affine.as_points(np.indices((2 * half + 1,) * self.dimension)) - half
+        order = np.argsort((points**2).sum(1), kind="stable")
+        return self.stride * points[order[(points[order] ** 2).sum(1) <= half**2 + half]]
+
+    def sample_count(self, radii: np.ndarray) -> np.ndarray:
+        """How many points of the lattice lie in discs of these radii."""
+        return np.searchsorted(np.linalg.norm(self.lattice, axis=1), radii + 1.0)
 
 
 @cache
@@ -79,6 +95,7 @@ class PatchParts:
     usual : ``(parts,)``, the cost of a typical true match.
     """
 
+    recipe: PatchRecipe
     sites: np.ndarray
     radii: np.ndarray
     mean: np.ndarray
@@ -87,23 +104,28 @@ class PatchParts:
 
     @classmethod
     def learn(
-        cls, sites: np.ndarray, radii: np.ndarray, samples: Sequence[np.ndarray], mapper: Callable = map
+        cls,
+        recipe: PatchRecipe,
+        sites: np.ndarray,
+        radii: np.ndarray,
+        samples: Sequence[np.ndarray],
+        mapper: Callable = map,
     ) -> PatchParts:
         """Estimate the parts from each example's `samples` ``(parts, lattice points, channels)``."""
-        counts = sample_count(radii, sites.shape[1])
+        counts = recipe.sample_count(radii)
 
         def some(first: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             chosen = slice(first, first + BATCH)
             return _estimate(np.array([example[chosen] for example in samples], np.float32), counts[chosen])
 
-        return cls(sites, radii, *map(np.concatenate, zip(*mapper(some, range(0, len(sites), BATCH)))))
+        return cls(recipe, sites, radii, *map(np.concatenate, zip(*mapper(some, range(0, len(sites), BATCH)))))
 
     def squares(self) -> np.ndarray:
-        """The means as little images with `STRIDE` pixels to a sample: ``(parts, channels, *side)``."""
-        dimension = self.sites.shape[1]
-        half = RADIUS[dimension] // STRIDE + 1
+        """The means as little images with a pixel for each sample: ``(parts, channels, *side)``."""
+        dimension, stride = self.recipe.dimension, self.recipe.stride
+        half = self.recipe.radius // stride + 1
         squares = np.zeros((len(self.mean), self.mean.shape[2], *(2 * half + 1,) * dimension), np.float32)
-        squares[(..., *(lattice(dimension) // STRIDE + half).T)] = self.mean.transpose(0, 2, 1)
+        squares[(..., *(self.recipe.lattice // stride + half).T)] = self.mean.transpose(0, 2, 1)
         return squares
 
     def localisability(self) -> np.ndarray:

@@ -12,7 +12,7 @@ from itk_pgreg.imaging.contrast import energy_of
 from itk_pgreg.imaging.correlation import correlate, correlate_into, row_starts
 from itk_pgreg.imaging.sampling import sample
 from itk_pgreg.parts.candidates import CANDIDATES, MISSING
-from itk_pgreg.parts.patch import RADIUS, SCALES, STRIDE, PatchParts, lattice, part_poses, sample_count
+from itk_pgreg.parts.patch import SCALES, PatchParts, PatchRecipe, part_poses
 
 COMPONENTS = 48
 WHITENING = 0.35
@@ -119,25 +119,26 @@ def _in_fours(array: np.ndarray, axes: int) -> np.ndarray:
 
 
 @lru_cache(16)
-def _patch_offsets(strides: tuple[int, ...]) -> np.ndarray:
+def _patch_offsets(recipe: PatchRecipe, strides: tuple[int, ...]) -> np.ndarray:
     """``(poses, lattice points)``, with the points padded to a multiple of four."""
-    turned = np.rint(lattice(len(strides)) @ part_poses(len(strides))[0].transpose(0, 2, 1)).astype(int)
+    turned = np.rint(recipe.lattice @ part_poses(len(strides))[0].transpose(0, 2, 1)).astype(int)
     return _in_fours(turned @ strides, 1)
 
 
 class Canvas:
     """A feature image, padded and with its channels last and in fours, so that a patch is a list of flat offsets."""
 
-    def __init__(self, features: np.ndarray) -> None:
+    def __init__(self, recipe: PatchRecipe, features: np.ndarray) -> None:
+        self.recipe = recipe
         dimension, self.channels, depth = features.ndim - 1, len(features), len(features) + -len(features) % 4
-        self.border = math.ceil(max(SCALES) * (RADIUS[dimension] + 1)) + 2
+        self.border = math.ceil(max(SCALES) * (recipe.radius + 1)) + 2
         self.shape = tuple(n + 2 * self.border for n in features.shape[1:])
         padded = np.zeros((*self.shape, depth), np.float32)
         inner = padded[(slice(self.border, -self.border),) * dimension]
         for channel, values in enumerate(features):  # one copy of all would move three numbers at a time
             inner[..., channel] = values
         self.pixels, self.strides = padded.ravel(), np.array(padded.strides[:-1]) // padded.itemsize
-        self.offsets = _patch_offsets(tuple(self.strides.tolist()))
+        self.offsets = _patch_offsets(recipe, tuple(self.strides.tolist()))
 
     def places(self, points: np.ndarray) -> np.ndarray:
         inner = np.clip(np.rint(points).astype(int), 0, np.array(self.shape) - 2 * self.border - 1)
@@ -148,17 +149,18 @@ class Canvas:
 
     def patches(self, points: np.ndarray, poses: np.ndarray | int = 0) -> np.ndarray:
         """``(points, lattice points, channels)``."""
-        places = self.places(points)[:, None] + self.offsets[poses, : len(lattice(len(self.shape)))]
+        places = self.places(points)[:, None] + self.offsets[poses, : len(self.recipe.lattice)]
         return self.pixels.reshape(-1, self.strides[-1]).take(places // self.strides[-1], 0)[..., : self.channels]
 
 
 class PartFinder:
-    """Searches images from `describe_for_patches`, of one `shape`, for a set of parts."""
+    """Searches views of one `shape`, from the source of the parts' recipe, for those parts."""
 
     def __init__(self, parts: PatchParts, shape: tuple[int, ...], reach: np.ndarray | float = REACH) -> None:
         """`reach` may differ from part to part."""
-        self.parts, dimension = parts, len(shape)
-        squares, poses = parts.squares()[:, :-dimension], part_poses(dimension)[0]  # the slopes wait for the fine fit
+        self.parts, dimension, stride = parts, len(shape), parts.recipe.stride
+        self.plain = parts.mean.shape[2] - parts.recipe.source.derived_channels(dimension)
+        squares, poses = parts.squares()[:, : self.plain], part_poses(dimension)[0]
         count, channels, self.half = len(squares), squares.shape[1], squares.shape[-1] // 2 - 1
         window = np.indices((2 * self.half + 1,) * dimension) - self.half
         fields = np.stack(
@@ -174,10 +176,10 @@ class PartFinder:
         templates = (rows @ basis).reshape(count, fields.shape[1], -1)
         self.means, self.weights = (_in_fours(array, 2).reshape(count, -1) for array in (parts.mean, parts.weight))
         widths = parts.mean.shape[2] + -parts.mean.shape[2] % 4, parts.mean.shape[2]
-        self.counts = np.outer(sample_count(parts.radii, dimension), widths)
+        self.counts = np.outer(parts.recipe.sample_count(parts.radii), widths)
         # Neighbouring parts share one search window, and so the loads from it.
-        coarse, side = -(-np.array(shape) // STRIDE), side_of(shape) / STRIDE
-        sites = np.clip(parts.sites / STRIDE, 0, coarse - 1)
+        coarse, side = -(-np.array(shape) // stride), side_of(shape) / stride
+        sites = np.clip(parts.sites / stride, 0, coarse - 1)
         tiles = np.unique(sites // (0.8 * REACH * side), axis=0, return_inverse=True)[1].ravel()
         self.tiles, spans = [], side * np.broadcast_to(reach, len(sites))[:, None]
         for tile in range(tiles.max() + 1):
@@ -190,8 +192,8 @@ class PartFinder:
 
     def __call__(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Points ``(parts, CANDIDATES, D)``, costs and pose numbers, each part's best fit first."""
-        parts, canvas, dimension = self.parts, Canvas(features), features.ndim - 1
-        points, poses = self._coarse(features[:-dimension])
+        parts, canvas, dimension = self.parts, Canvas(self.parts.recipe, features), features.ndim - 1
+        points, poses = self._coarse(features[: self.plain])
         places, costs = canvas.places(points), np.zeros(poses.shape, np.float32)
         fours = (canvas.offsets[..., None] + np.arange(0, canvas.strides[-1], 4)).astype(np.int32)
         _climb(
@@ -206,7 +208,8 @@ class PartFinder:
         return canvas.points(places).astype(np.float32), costs, poses
 
     def _coarse(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        small = features[(slice(None), *(slice(None, None, STRIDE),) * (features.ndim - 1))]
+        stride = self.parts.recipe.stride
+        small = features[(slice(None), *(slice(None, None, stride),) * (features.ndim - 1))]
         shape = small.shape[1:]
         projected = correlate(self.filters, small, [0] * len(shape), shape)
         power = energy_of(projected)
@@ -214,7 +217,7 @@ class PartFinder:
         places, poses = np.zeros((2, len(self.parts.sites), CANDIDATES), int)
         for tile in self.tiles:
             _search_tile(projected.ravel(), np.arange(0, projected.size, power.size), *tile, places, poses)
-        return STRIDE * np.stack(np.unravel_index(places, shape), -1), poses
+        return stride * np.stack(np.unravel_index(places, shape), -1), poses
 
 
 def _whitened_directions(rows: np.ndarray) -> np.ndarray:

@@ -1,34 +1,36 @@
-"""The first atlas of a set, made from the images as they are or from their outlines, whichever is clearer."""
+"""A first atlas of a set: from poses, through a start and a short dense fit, to the means of starting any image."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from itk_pgreg.compute.workers import Workers
+from itk_pgreg.features.defaults import dense_sources
 from itk_pgreg.foreground.cut_out import Foreground
-from itk_pgreg.groupwise.driver import Group, GroupState, refine, survey
-from itk_pgreg.groupwise.levels import SCHEDULES, Level
+from itk_pgreg.groupwise.driver import Watcher, refine, steps_of
+from itk_pgreg.groupwise.group import Group, GroupState
+from itk_pgreg.groupwise.levels import FIRST_LEVELS, SCHEDULES
+from itk_pgreg.groupwise.means import EvolvingMean
 from itk_pgreg.imaging import affine
 from itk_pgreg.imaging.picture import Picture
-from itk_pgreg.model.training import begin_chance, contest_of, object_nodes
-from itk_pgreg.model.verdict import WEAK_SET, clarity_of
-from itk_pgreg.pipeline.start_search import Contest
+from itk_pgreg.model.object_region import object_nodes
+from itk_pgreg.pipeline.image_hypotheses import Subject
+from itk_pgreg.pipeline.supervision import Supervision
 from itk_pgreg.pose.framing import Framing
 from itk_pgreg.pose.group import PosedSet, frame_around, pose_set
 from itk_pgreg.settings import Settings
+from itk_pgreg.starts.detector import Detection
+from itk_pgreg.starts.finder import Attempt, StartFinder
 from itk_pgreg.starts.from_affine import start_from_affine
-from itk_pgreg.starts.from_landmarks import marked_images, posed_by_marks, start_from_landmarks
+from itk_pgreg.starts.from_landmarks import StartMarks, posed_by_marks, start_from_landmarks
 from itk_pgreg.starts.from_parts import PartSearch, start_from_parts
-from itk_pgreg.starts.spline import Start, carried
+from itk_pgreg.starts.spline import Start, carried, in_frame_of
 from itk_pgreg.transforms.warp import Warp
 
 FIRST_SET = 40
 """When parts are relearnt, the first atlas needs only this many images."""
-CLEAR = 0.85
-"""Images that typically agree this well with their first atlas need no test of its clarity."""
-OUTLINE_LEAD = 0.1
-"""Outlines are plainer than anatomy, so their atlas must be this much clearer."""
 SHOWN = 0.7
 """With this agreement, the first atlas shows where the object ends."""
 ROOM, LOOSE = 0.03, 0.9
@@ -36,173 +38,158 @@ ROOM, LOOSE = 0.03, 0.9
 
 
 @dataclass(frozen=True)
-class Guidance:
-    """What a user may add, in terms of the pictures.
+class Job:
+    """What every stage of one registration needs. The `watcher` sees the whole set's start and each round."""
 
-    Attributes
-    ----------
-    reference : the number of the picture to take parts from.
-    mask : a region of interest on it.
-    marks : ``(pictures, landmarks, D)`` for the landmark start, NaN where absent.
-    rough : the marks stand for transforms that may be no better than affine.
-    """
+    pictures: Mapping[str, Picture]
+    settings: Settings
+    supervision: Supervision
+    workers: Workers
+    watcher: Watcher | None = None
 
-    reference: int | None = None
-    mask: Picture | None = None
-    marks: np.ndarray | None = None
-    rough: bool = False
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        return np.random.default_rng(self.settings.seed)
 
-    def marked(self, count: int) -> np.ndarray:
-        return np.zeros(count, bool) if self.marks is None or self.rough else marked_images(self.marks)
+    @property
+    def relearn(self) -> bool:
+        return self.settings.relearn and self.settings.start != "affine"
 
+    @cached_property
+    def reference(self) -> int | None:
+        return None if self.supervision.reference is None else list(self.pictures).index(self.supervision.reference)
 
-@dataclass(frozen=True)
-class Relearnt:
-    """The survey of a first atlas, and the means of starting any image that were learnt from it."""
+    @cached_property
+    def mask(self) -> Picture | None:
+        """On the grid of the reference's picture."""
+        mask, reference = self.supervision.mask, self.supervision.reference
+        return mask.on_grid_of(self.pictures[reference]) if mask and reference else None
 
-    seen: GroupState
-    contest: Contest
+    @cached_property
+    def points(self) -> np.ndarray | None:
+        """The marks ``(pictures, landmarks, D)``, if there are any."""
+        if not self.supervision.marks:
+            return None
+        return np.array([self.supervision.points_on(*item) for item in self.pictures.items()])
 
-    def clarity(self, workers: Workers) -> float:
-        return clarity_of(self.seen.typical, begin_chance(self.contest, self.seen, workers)())
+    @cached_property
+    def marks(self) -> list[StartMarks | None]:
+        return [self.supervision.start_marks(*item) for item in self.pictures.items()]
+
+    def mean(self, posed: PosedSet) -> EvolvingMean:
+        region = (self.mask, int(posed.typical[0])) if self.mask else None
+        return EvolvingMean(dense_sources(len(posed.frame)), SCHEDULES[len(posed.frame)].judge, region)
 
 
 @dataclass(frozen=True)
 class FirstAtlas:
-    """A first atlas.
+    """Some of a set, registered well enough to learn from.
 
     Attributes
     ----------
-    posed : all the images, as the `cutter` leaves them.
-    first : the numbers of those in the `group`, whose warps began as the `start`.
-    relearnt : from the group, if the settings ask for that.
+    posed : all the images, cut out if there is a `foreground`.
+    members : the numbers of those in the `state`, whose warps began as the `start`.
+    sites : the places in its frame of the start's selected parts.
     """
 
-    cutter: Foreground
+    foreground: Foreground | None
     posed: PosedSet
-    first: np.ndarray
+    members: np.ndarray
     start: Start
-    group: Group
-    relearnt: Relearnt | None = None
+    state: GroupState
+    sites: np.ndarray
+    finder: StartFinder
 
-    def in_frame(self, points: np.ndarray) -> np.ndarray:
-        """Points of the start's frame, in the group's."""
-        return carried(points, self.start.warps, self.group.warps)
+    def subjects(self, job: Job) -> list[Subject]:
+        """Every image of the set, with what this atlas knows of it."""
+        posed, members, group = self.posed, self.members, self.state.group
+        if not job.relearn:
+            return [Subject(attempt.picture, kept=attempt) for attempt in self._attempts()]
+        # The frame has moved from the reference's shape to the mean one, and the poses move with it.
+        fitted, shares = np.array([warp.affine for warp in group.warps]), np.zeros(len(posed.poses))
+        poses = posed.poses @ np.median(np.linalg.inv(posed.poses[members]) @ fitted, 0)
+        poses[members], shares[members] = fitted, self.state.parts_of_mean
+        return list(map(Subject, posed.pictures, job.marks, poses, shares.tolist()))
 
-
-@dataclass(frozen=True)
-class Job:
-    """What every stage of one registration needs. `after_round` sees the whole set's start and each round."""
-
-    settings: Settings
-    guidance: Guidance
-    count: int
-    rng: np.random.Generator
-    workers: Workers
-    after_round: Callable[[Group], None] | None
-
-    @property
-    def relearn(self) -> bool:
-        marked = self.guidance.marked(self.count)
-        return self.settings.relearn and self.settings.start != "affine" and not marked.all()
-
-    def dense(self, stage: str, group: Group, levels: Sequence[Level], watched: bool = True) -> Group:
-        with self.workers.stage(stage, 5 * len(group.warps) * sum(level.rounds for level in levels)):
-            return refine(group, levels, self.workers, self.after_round if watched else None)
-
-
-def best_draft(pictures: Sequence[Picture], job: Job) -> FirstAtlas:
-    """Before a fixed scene, cut the object out: the scene would agree better than any object does.
-
-    Otherwise outlines are tried only if the images as they are show no common structure, and the films' framing only
-    after that. Outlines agree better than anatomy does, even where they correspond far worse.
-    """
-    workers = job.workers
-    with workers.stage("pose"):
-        cutter = Foreground.for_fixed_scene(pictures, workers) if job.guidance.mask is None else Foreground()
-    draft = _draft(pictures, cutter, job)
-    if not draft.relearnt or draft.relearnt.seen.typical >= CLEAR:
-        return draft
-    with workers.stage("first fit"):
-        clarity = draft.relearnt.clarity(workers)
-    if clarity >= WEAK_SET:
-        return draft
-    plane = len(draft.group.frame) == 2  # nothing lies behind an object in a volume
-    if plane and not cutter.used and job.guidance.mask is None and Foreground(True).finds_outlines(pictures, workers):
-        rival = _draft(pictures, Foreground(True), job)
-        if rival.relearnt and rival.relearnt.clarity(workers) > clarity + OUTLINE_LEAD:
-            return rival
-    if job.guidance.marks is None:
-        framing = Framing.learn(draft.group.pictures, draft.group.warps, draft.group.frame)
-        return _framed(draft, framing, job) if framing else draft
-    return draft
-
-
-def _framed(draft: FirstAtlas, framing: Framing, job: Job) -> FirstAtlas:
-    """The first atlas again, from the `framing` and sideways moves alone."""
-    group, schedule, workers = draft.group, SCHEDULES[len(draft.group.frame)], job.workers
-    with workers.stage("first fit", 50 * len(group.warps)):
-        warps = [Warp.from_affine(framing.pose(p), group.frame, schedule.sideways[0].spacing) for p in group.pictures]
-        group = replace(group, warps=warps, shares=np.ones(len(warps)))
-        for level in schedule.sideways:
-            for _ in range(level.rounds):
-                group = refine(group, [replace(level, rounds=1)], workers)
-                group = replace(group, warps=workers.map(framing.held, group.pictures, group.warps))
-        return _relearnt(
-            draft, survey(refine(group, schedule.first, workers), schedule.first[-1], workers), job, framing
+    def _attempts(self) -> list[Attempt]:
+        group, start = self.state.group, self.start
+        warps = in_frame_of([warp.regrid(group.frame, start.warps[0].spacing) for warp in group.warps], start.warps)
+        starts = (
+            Detection(warp, affine.apply(np.linalg.inv(warp.affine), points), confidence)
+            for warp, points, confidence in zip(warps, start.points, start.confidence)
         )
+        return [Attempt(*row, 0.0) for row in zip(group.pictures, starts, group.warps, self.state.agreements)]
 
 
-def _relearnt(draft: FirstAtlas, seen: GroupState, job: Job, framing: Framing) -> FirstAtlas:
-    draft = replace(draft, group=seen.group)
-    contest = contest_of(seen, draft.in_frame(draft.start.sites), job.settings.mirror, job.rng, job.workers)
-    return replace(draft, relearnt=Relearnt(seen, replace(contest, framing=framing)))
+def first_atlas(job: Job, foreground: Foreground | None) -> FirstAtlas:
+    """Pose every image, start some of them, and fit those to their mean."""
+    settings, workers, count = job.settings, job.workers, len(job.pictures)
+    with workers.stage("pose", 3 * count + 24):
+        pictures = workers.map(foreground, job.pictures.values()) if foreground else list(job.pictures.values())
+        posed = pose_set(pictures, workers, job.reference, settings.mirror)
+        if job.points is not None:
+            posed = posed_by_marks(posed, job.points, settings.mirror)
+    members = _members(posed, job) if job.relearn else np.arange(count)
+    with workers.stage("start", (4 * len(members) + 300) * settings.models):
+        few = posed.subset(members)
+        start = _start(few, None if job.points is None else job.points[members], job)
+    group, mean = Group(few.pictures, start.warps, posed.frame, np.ones(len(members))), job.mean(few)
+    first = FIRST_LEVELS[len(posed.frame)]
+    levels = first.capture * (settings.start == "affine" or job.supervision.rough) + first.sharpen
+    with workers.stage("first fit", steps_of(group, levels) + 6 * len(members)):
+        watcher = None if job.relearn else job.watcher
+        if watcher:
+            watcher(group)
+        state = mean.survey(refine(group, levels, mean, workers, watcher), mean.judge, workers)
+        if job.relearn and not job.mask and state.norm.typical >= SHOWN:
+            state = _around_object(state, mean, workers)
+        return FirstAtlas(foreground, posed, members, start, state, *_relearnt(state, start, job))
 
 
-def _draft(pictures: Sequence[Picture], cutter: Foreground, job: Job) -> FirstAtlas:
-    settings, guidance, workers = job.settings, job.guidance, job.workers
-    with workers.stage("pose", 3 * job.count + 24):
-        posed = pose_set(workers.map(cutter, pictures), workers, guidance.reference, settings.mirror)
-        if guidance.marks is not None:
-            posed = posed_by_marks(posed, guidance.marks, settings.mirror)
-    schedule, first = SCHEDULES[len(posed.frame)], np.arange(job.count)
-    if job.relearn:  # at random among the better posed, beside the reference and any marked ones
-        better = np.sort(posed.typical[: max(FIRST_SET, round(0.9 * job.count))])
-        first = np.union1d(better[:FIRST_SET], [posed.typical[0], *np.flatnonzero(guidance.marked(job.count))])
-    with workers.stage("start", (4 * len(first) + 300) * settings.models):
-        few = posed.subset(first)
-        start = _start(few, None if guidance.marks is None else guidance.marks[first], job)
-    region = (guidance.mask, int(few.typical[0])) if guidance.mask else None
-    group = Group(few.pictures, start.warps, posed.frame, np.ones(len(first)), region)
-    if job.after_round and not job.relearn:
-        job.after_round(group)
-    levels = schedule.capture * (settings.start == "affine" or guidance.rough) + schedule.first
-    draft = FirstAtlas(cutter, posed, first, start, job.dense("first fit", group, levels, watched=not job.relearn))
-    if not job.relearn:
-        return draft
-    with workers.stage("first fit", 6 * len(first)):
-        seen = survey(draft.group, schedule.first[-1], workers)
-        if seen.typical >= SHOWN and guidance.mask is None:
-            seen = _around_object(seen, workers)
-        return _relearnt(draft, seen, job, Framing())
+def framed_atlas(atlas: FirstAtlas, framing: Framing, job: Job) -> FirstAtlas:
+    """A first atlas again, from the `framing` and sideways moves alone."""
+    group, workers = atlas.state.group, job.workers
+    first, mean = FIRST_LEVELS[len(group.frame)], job.mean(atlas.posed.subset(atlas.members))
+    with workers.stage("first fit", steps_of(group, first.sideways + first.sharpen)):
+        warps = [Warp.from_affine(framing.pose(p), group.frame, first.sideways[0].spacing) for p in group.pictures]
+        group = replace(group, warps=warps, shares=np.ones(len(warps)))
+        for level in first.sideways:
+            for _ in range(level.rounds):
+                group = refine(group, [replace(level, rounds=1)], mean, workers)
+                group = replace(group, warps=workers.map(framing.held, group.pictures, group.warps))
+        state = mean.survey(refine(group, first.sharpen, mean, workers), mean.judge, workers)
+        sites, finder = _relearnt(state, atlas.start, job)
+    return replace(atlas, state=state, sites=sites, finder=replace(finder, framing=framing))
+
+
+def _members(posed: PosedSet, job: Job) -> np.ndarray:
+    """At random among the better posed, beside the reference and any that are marked by hand."""
+    better = np.sort(posed.typical[: max(FIRST_SET, round(0.9 * len(posed.typical)))])
+    marked = [k for k, name in enumerate(job.pictures) if name in job.supervision.marks and not job.supervision.rough]
+    return np.union1d(better[:FIRST_SET], [posed.typical[0], *marked])
 
 
 def _start(posed: PosedSet, marks: np.ndarray | None, job: Job) -> Start:
     if job.settings.start == "affine":
         return start_from_affine(posed, job.workers)
-    search = PartSearch(posed, job.guidance.mask, job.rng, job.workers)
+    search = PartSearch(posed, job.mask, job.rng, job.workers)
     if marks is not None:
         return start_from_landmarks(search, marks, job.settings.votes)
     return start_from_parts(search, job.settings)
 
 
-def _around_object(seen: GroupState, workers: Workers) -> GroupState:
+def _relearnt(state: GroupState, start: Start, job: Job) -> tuple[np.ndarray, StartFinder]:
+    sites = carried(start.sites, start.warps, state.group.warps)
+    return sites, StartFinder.learn(state, sites, job.settings.mirror, job.rng, job.workers)
+
+
+def _around_object(state: GroupState, mean: EvolvingMean, workers: Workers) -> GroupState:
     """In a closer frame, if the pose search took in much that is not the object."""
-    group, places = seen.group, np.argwhere(object_nodes(seen, workers)) * seen.target.template.level.spacing
+    group, places = state.group, np.argwhere(object_nodes(state, workers)) * mean.judge.spacing
     extent = np.ptp(places, axis=0) + 2 * ROOM * affine.side_of(group.frame)
     if affine.side_of(extent) > LOOSE * affine.side_of(group.frame):
-        return seen
+        return state
     scale = float(np.median([affine.scale_of(warp.affine) for warp in group.warps]))
     frame, to_old = frame_around((places.min(0) + places.max(0)) / 2, extent, scale)
     warps = workers.map(lambda warp: warp.reframed(to_old, frame), group.warps)
-    return survey(replace(group, frame=frame, warps=warps), seen.target.template.level, workers)
+    return mean.survey(replace(group, frame=frame, warps=warps), mean.judge, workers)

@@ -1,95 +1,39 @@
-"""The stages of a registration in order, from pictures to a model."""
-
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+"""The order of the stages, from a set of pictures to its model."""
 
 import numpy as np
 
-from itk_pgreg.compute.workers import Workers
-from itk_pgreg.groupwise.driver import Group, GroupState, escape_all, shares_of, usual_agreement
-from itk_pgreg.groupwise.levels import cascaded, schedule_for
-from itk_pgreg.imaging.picture import Picture
-from itk_pgreg.model.model import Fit, Model, PartMatches, enough_agreement, sparse_of
-from itk_pgreg.model.training import Approach, Means, train_model
-from itk_pgreg.pipeline.first_atlas import FirstAtlas, Guidance, Job, best_draft
-from itk_pgreg.pipeline.start_search import Attempt, Contest
-from itk_pgreg.pose.framing import Framing
-from itk_pgreg.settings import Settings
+from itk_pgreg.groupwise.group import Group, GroupState
+from itk_pgreg.groupwise.levels import SCHEDULES, cascaded, for_framing
+from itk_pgreg.model.fit import Fit, PartMatches
+from itk_pgreg.model.model import Model
+from itk_pgreg.model.training import Approach, train_model
+from itk_pgreg.pipeline.first_atlas import Job
+from itk_pgreg.pipeline.fit import Basis, fit_images
+from itk_pgreg.pipeline.set_hypotheses import best_first_atlas
+from itk_pgreg.starts.finder import Attempt
 from itk_pgreg.starts.spline import carried
-from itk_pgreg.transforms.tps import Spline
 
 
-@dataclass(frozen=True)
-class Learnt:
-    model: Model
-    means: Means
-    fits: list[Fit]
+def learn(job: Job, units: np.ndarray) -> tuple[Model, list[Fit]]:
+    """Register the job's pictures, whose pixels are `units` mm wide, or NaN.
 
+    1. `best_first_atlas`: pose the images, find parts and their geometry, start 40 images, fit those, and relearn
+       the parts from their mean.
+    2. `fit_images`: start every image from that atlas, and fit all of them to their evolving mean.
+    3. `train_model`, within that: keep what any other image will need, and judge each fit by it.
+    """
+    first = best_first_atlas(job)
+    finder, frame, mean = first.finder, first.state.group.frame, job.mean(first.posed)
+    schedule = for_framing(SCHEDULES[len(frame)]) if finder.framing else SCHEDULES[len(frame)]
+    schedule = cascaded(schedule, frame) if job.settings.regulariser == "cascade" else schedule
 
-def learn(
-    pictures: Sequence[Picture],
-    units: np.ndarray,
-    settings: Settings,
-    guidance: Guidance,
-    workers: Workers,
-    after_round: Callable[[Group], None] | None = None,
-) -> Learnt:
-    """Register `pictures`, whose pixels are `units` mm wide, or NaN. `after_round` sees the start and each round."""
-    job = Job(settings, guidance, len(pictures), np.random.default_rng(settings.seed), workers, after_round)
-    draft = best_draft(pictures, job)
-    group, starts = _whole_set(draft, job)
-    framing = draft.relearnt.contest.framing if draft.relearnt else Framing()
-    before, schedule = group.warps, schedule_for(group.frame, bool(framing))
-    schedule = cascaded(schedule, group.frame) if settings.regulariser == "cascade" else schedule
-    group = job.dense("final fit", group, schedule.final)
-    for bold in schedule.bold:
-        with workers.stage("final fit", 5 * job.count):
-            group = escape_all(group, bold, schedule.first[-1], workers)
-    group = job.dense("fine fit", group, schedule.fine)
-    with workers.stage("model", 12 * job.count):
-        sources = {id(row.spline.source): row.spline.source for row in starts}
-        moved = {key: carried(points, before, group.warps) for key, points in sources.items()}
-        starts = [replace(row, spline=Spline(moved[id(row.spline.source)], row.spline.target)) for row in starts]
-        sites = carried(draft.in_frame(draft.start.sites), before, group.warps)
-        approach = Approach(sites, draft.start.radii, settings.mirror, draft.cutter, framing)
-        return Learnt(*train_model(group, starts, approach, units, job.rng, workers))
+    def conclude(group: Group, starts: list[Attempt]) -> tuple[Model, GroupState, list[PartMatches]]:
+        # The frame has followed the mean shape since the starts were found.
+        before, anchors, radii = [each.warp for each in starts], finder.detector.anchors, first.start.radii
+        sites, moved = (carried(points, before, group.warps) for points in (first.sites, anchors))
+        matches = [PartMatches.of(each.start, anchors, len(radii)).anchored_at(moved) for each in starts]
+        approach = Approach(first.foreground, finder.framing, job.settings.mirror, sites, radii, schedule, mean)
+        return *train_model(group, matches, approach, units, job.rng, job.workers), matches
 
-
-def _whole_set(draft: FirstAtlas, job: Job) -> tuple[Group, list[PartMatches]]:
-    """Every image's start. A marked image keeps the one that its marks gave."""
-    start, group, anchors = draft.start, draft.group, draft.in_frame(draft.start.anchors)
-
-    def first_start(i: int) -> PartMatches:
-        return PartMatches(Spline(anchors, start.warps[i](start.anchors)), start.points[i], start.confidence[i])
-
-    if not draft.relearnt:
-        return group, list(map(first_start, range(job.count)))
-    seen, contest = draft.relearnt.seen, draft.relearnt.contest
-    with job.workers.stage("relearn", 2 * job.count):
-        attempts = _search_again(draft, seen, contest, job.workers)
-    rows = [(a.picture, a.warp, sparse_of(a, contest.locator.anchors, len(start.sites))) for a in attempts]
-    for i in np.flatnonzero(job.guidance.marked(job.count)[draft.first]).tolist():
-        rows[draft.first[i]] = group.pictures[i], group.warps[i], first_start(i)
-    pictures, warps, starts = map(list, zip(*rows))
-    shares = shares_of(np.array([attempt.agreement for attempt in attempts]))
-    group = Group(pictures, warps, group.frame, shares, group.region and (group.region[0], int(draft.posed.typical[0])))
-    if job.after_round:
-        job.after_round(group)
-    return group, starts
-
-
-def _search_again(draft: FirstAtlas, seen: GroupState, contest: Contest, workers: Workers) -> list[Attempt]:
-    """Search every image with parts from the first atlas, and the poor fits in other poses too."""
-    posed, first, own = draft.posed, draft.first, np.zeros(len(draft.posed.poses))
-    own[first] = seen.parts_of_mean
-    if contest.framing:
-        return workers.map(contest.first, posed.pictures, own)
-    # The frame has moved from the reference's shape to the mean one, and the poses move with it.
-    drift = np.median([np.linalg.inv(posed.poses[k]) @ warp.affine for k, warp in zip(first, seen.group.warps)], 0)
-    poses = posed.poses @ drift
-    poses[first] = [warp.affine for warp in seen.group.warps]
-    attempts = workers.map(contest.attempt, posed.pictures, poses, own)
-    enough = enough_agreement(*usual_agreement(np.array([attempt.agreement for attempt in attempts])))
-    order = np.argsort([attempt.agreement for attempt in attempts]).tolist()  # the slowest first, so none ends alone
-    improved = dict(zip(order, workers.map(lambda k: contest.improved(attempts[k], enough, float(own[k])), order)))
-    return [improved[k] for k in range(len(order))]
+    basis = Basis(finder, first.state.norm, schedule, mean, conclude)
+    return fit_images(first.subjects(job), basis, job.workers, watcher=job.watcher)

@@ -1,7 +1,7 @@
 """The last resort for a long object that repeats itself, such as a spine: where the operator put the film's ends."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -18,25 +18,22 @@ SCATTER = 0.08
 
 @dataclass(frozen=True)
 class Framing:
-    """The first and last corner ``(2, D)`` of the usual film, in the frame. It is empty where it is not relied on."""
+    """The first and last corner ``(2, D)`` of the usual film, in the frame."""
 
-    box: np.ndarray = field(default_factory=lambda: np.zeros(0))
-
-    def __bool__(self) -> bool:
-        return bool(self.box.size)
+    box: np.ndarray
 
     @classmethod
-    def learn(cls, pictures: Sequence[Picture], warps: Sequence[Warp], frame: Sequence[int]) -> Framing:
-        """Empty unless the films are long, upright and framed alike, and the object runs nearly their whole length."""
+    def learn(cls, pictures: Sequence[Picture], warps: Sequence[Warp], frame: Sequence[int]) -> Framing | None:
+        """None unless the films are long, upright and framed alike, and the object runs nearly their whole length."""
         along = int(np.median([picture.shape for picture in pictures], 0).argmax())
         upright = affine.turn_of(np.array([warp.affine for warp in warps]))[:, along, along] > UPRIGHT
         if upright.mean() < 0.7:
-            return cls()
+            return None
         boxes = np.array([_box(pictures[k], warps[k]) for k in np.flatnonzero(upright).tolist()])
         usual = np.median(boxes, 0)
         *_, width, length = np.sort(usual[1] - usual[0])
         steady = np.median(np.abs(boxes - usual)[..., along]) < SCATTER * length
-        return cls(usual) if steady and LONG * width < length < 1.25 * frame[along] else cls()
+        return cls(usual) if steady and LONG * width < length < 1.25 * frame[along] else None
 
     @property
     def _along(self) -> int:

@@ -7,13 +7,14 @@ from functools import partial
 import numpy as np
 
 from itk_pgreg.compute.workers import Workers
+from itk_pgreg.features.source import FeatureSource, posed_view
 from itk_pgreg.imaging import affine
 from itk_pgreg.imaging.affine import side_of
 from itk_pgreg.imaging.contrast import energy_of
 from itk_pgreg.imaging.filters import smooth
 from itk_pgreg.imaging.picture import Picture
-from itk_pgreg.pose.search import CELLS, Finder, Poses, alike, shading_of, turns, usual_turns, view_posed
-from itk_pgreg.pose.sketch import sketch
+from itk_pgreg.pose.search import Poses, Shading, SketchFinder, alike, turns, usual_turns, view_posed
+from itk_pgreg.pose.sketch import SKETCHERS
 
 SIDE = {2: 432, 3: 73}
 """The object's side in the frame, unless the images hold far less."""
@@ -51,22 +52,28 @@ class PosedSet:
         """An image's values and inside mask at every `step`-th index of the frame."""
         return view_posed(self.pictures[image], self.poses[image], self.frame, step)
 
+    def features(self, source: FeatureSource, image: int, step: float) -> np.ndarray:
+        """Its features there."""
+        return posed_view(source, self.pictures[image], self.poses[image], self.frame, step)
+
 
 def pose_set(
     pictures: Sequence[Picture], workers: Workers, reference: int | None = None, mirror: bool = True
 ) -> PosedSet:
     """Pose every picture against the best of a few trial images, then against the mean of the best half."""
     dimension = len(pictures[0].shape)
-    all_turns, jury = turns(dimension, mirror), pictures[:JURY]
+    sketch, all_turns, jury = SKETCHERS[dimension], turns(dimension, mirror), pictures[:JURY]
     drawings = workers.map(_own_sketch, pictures[:TRIALS])
-    trials = workers.map(partial(Finder(drawings, all_turns), every=2), jury)
+    trials = workers.map(partial(SketchFinder(sketch, drawings, all_turns), every=2), jury)
     winner = int(np.median([[poses.scores.max() for poses in row] for row in trials], 0).argmax())
     matrices, scores = _choose([row[winner] for row in trials])
     matrices, cells = _common_frame(jury, matrices, scores, drawings[winner].shape[1:])
     best = np.argsort(-scores)[: (len(scores) + 1) // 2]
     mean = np.mean([sketch(jury[k], matrices[k], cells) for k in best], 0)
-    fill = np.median([affine.scale_of(matrices[k]) * CELLS[dimension] / jury[k].side for k in best])
-    matrices, scores = _choose([row[0] for row in workers.map(Finder([mean], all_turns, float(fill)), pictures)])
+    fill = np.median([affine.scale_of(matrices[k]) * sketch.cells / jury[k].side for k in best])
+    matrices, scores = _choose(
+        [row[0] for row in workers.map(SketchFinder(sketch, [mean], all_turns, float(fill)), pictures)]
+    )
     matrices, cells = _common_frame(pictures, matrices, scores, cells)
 
     extent = np.array(cells) - 1.0
@@ -89,8 +96,10 @@ def frame_around(centre: np.ndarray, extent: np.ndarray, scale: float) -> tuple[
 
 def _own_sketch(picture: Picture) -> np.ndarray:
     dimension = len(picture.shape)
-    size = picture.side / CELLS[dimension]
-    return sketch(picture, affine.scaling(size, dimension), np.ceil(np.array(picture.shape) / size).astype(int))
+    size = picture.side / SKETCHERS[dimension].cells
+    return SKETCHERS[dimension](
+        picture, affine.scaling(size, dimension), np.ceil(np.array(picture.shape) / size).astype(int)
+    )
 
 
 def _choose(found: Sequence[Poses]) -> tuple[np.ndarray, np.ndarray]:
@@ -104,7 +113,7 @@ def _common_frame(
     pictures: Sequence[Picture], matrices: np.ndarray, scores: np.ndarray, cells: Sequence[int]
 ) -> tuple[np.ndarray, tuple[int, ...]]:
     """Turn the frame to lie as most images do, and fit it to where they agree that there is an object."""
-    dimension, found = len(cells), affine.turn_of(matrices)
+    dimension, sketch, found = len(cells), SKETCHERS[len(cells)], affine.turn_of(matrices)
     handed = np.linalg.det(found) > 0
     votes = alike(found, found).sum(1) * (handed == (handed.mean() >= 0.5))
     usual = affine.matrix(found[alike(found, found)[votes.argmax()]].mean(0))
@@ -119,7 +128,7 @@ def _common_frame(
     if not len(places):
         places = affine.corners(window).astype(int)
     low, size = places.min(0), np.maximum(np.ptp(places, axis=0) + 2, 4)
-    zoom = CELLS[dimension] / side_of(size)
+    zoom = sketch.cells / side_of(size)
     return matrices @ affine.matrix(np.eye(dimension) / zoom, low - 0.5), tuple(np.round(size * zoom).astype(int) + 1)
 
 
@@ -127,7 +136,7 @@ def _with_polarity(
     pictures: Sequence[Picture], poses: np.ndarray, frame: Sequence[int], workers: Workers
 ) -> list[Picture]:
     """Invert the pictures whose broad shading opposes the majority's: the signs of the first principal component."""
-    rows = np.array(workers.map(partial(shading_of, frame=frame), pictures, poses))
+    rows = np.array(workers.map(partial(Shading.usual(len(frame)), frame=frame), pictures, poses))
     loading = np.linalg.eigh(rows @ rows.T)[1][:, -1]
     loading *= 1 if (loading > 0).mean() >= 0.5 else -1
     return [replace(picture, inverted=bool(sign < 0)) for picture, sign in zip(pictures, loading)]

@@ -8,17 +8,16 @@ from functools import cached_property
 
 import numpy as np
 
-from itk_pgreg.features.band_pass import describe
+from itk_pgreg.features.defaults import dense_sources
+from itk_pgreg.features.source import FeatureSource, posed_view
 from itk_pgreg.imaging import affine
 from itk_pgreg.imaging.affine import side_of
 from itk_pgreg.imaging.contrast import energy_of
 from itk_pgreg.imaging.correlation import correlate
 from itk_pgreg.imaging.filters import reduced_shape
 from itk_pgreg.imaging.picture import Picture
-from itk_pgreg.pose.sketch import sketch, turned
+from itk_pgreg.pose.sketch import SKETCHERS, Sketcher, turned
 
-CELLS = {2: 20, 3: 12}
-"""The side of the sketch of a whole object."""
 ANGLES = 24
 USUAL_ODDS = 1.2
 ZOOMS = {2: 2.0 ** (np.arange(-5, 7) / 6), 3: 2.0 ** (np.arange(-2, 3) / 6)}
@@ -45,7 +44,7 @@ class Poses:
 
     Attributes
     ----------
-    matrices : ``(turns, D + 1, D + 1)``, from the cells of the sketch that was sought to the picture.
+    matrices : ``(turns, D + 1, D + 1)``, from what was sought to the picture.
     scores : ``(turns,)`` correlations.
     """
 
@@ -53,12 +52,14 @@ class Poses:
     scores: np.ndarray
 
 
-class Finder:
+class SketchFinder:
     """Finds sketches in pictures. All turns of all sketches meet all windows in one correlation."""
 
-    def __init__(self, drawings: Sequence[np.ndarray], turns: np.ndarray, fill: float = 1.0) -> None:
+    def __init__(
+        self, sketcher: Sketcher, drawings: Sequence[np.ndarray], turns: np.ndarray, fill: float = 1.0
+    ) -> None:
         """`fill` is the share of a picture's side that the sketched object usually takes."""
-        self.turns, self.fill = turns, fill
+        self.sketcher, self.turns, self.fill = sketcher, turns, fill
         self.centres = np.array([(np.array(d.shape[1:]) - 1) / 2 for d in drawings])
         radius = int(np.ceil(self.centres.max()))
         rows = np.array([turned(d, turn, radius) for d in drawings for turn in turns])
@@ -68,7 +69,7 @@ class Finder:
     def __call__(self, picture: Picture, every: int = 1, avoid: Ball | None = None) -> list[Poses]:
         """The poses of each sketch in `picture`, trying `every` so many of the sizes, with no centre in `avoid`."""
         dimension = len(picture.shape)
-        sizes = picture.side * self.fill / CELLS[dimension] / ZOOMS[dimension][every - 1 :: every]
+        sizes = picture.side * self.fill / self.sketcher.cells / ZOOMS[dimension][every - 1 :: every]
         scores, centres = map(np.array, zip(*(self._scan(picture, size, avoid) for size in sizes)))
         best, rows = scores.argmax(0), np.arange(len(self.rows))
         linear = np.tile(self.turns, (len(self.centres), 1, 1)) * sizes[best, None, None]
@@ -82,8 +83,8 @@ class Finder:
         """Each row's best score and centre, with cells of `size` pixels."""
         dimension = len(picture.shape)
         shape = [max(math.ceil(n / size), 3) for n in picture.shape]
-        drawing = sketch(picture, affine.scaling(size, dimension), shape)
-        low = [min(n // 3, CELLS[dimension] // 3) for n in shape]  # the object's centre is not at the film's edge
+        drawing = self.sketcher(picture, affine.scaling(size, dimension), shape)
+        low = [min(n // 3, self.sketcher.cells // 3) for n in shape]  # the object's centre is not at the film's edge
         high, energy = [n - margin for n, margin in zip(shape, low)], energy_of(drawing)
         # Half of the norm is the whole picture's: a pose should also account for what is in the picture.
         power = np.sqrt(correlate(self.window, energy, low, high)[0] * energy.sum())
@@ -113,10 +114,22 @@ def view_posed(picture: Picture, pose: np.ndarray, frame: Sequence[int], step: f
     return picture.view_affine(pose @ affine.scaling(step, len(frame)), reduced_shape(frame, step))
 
 
-def shading_of(picture: Picture, pose: np.ndarray, frame: Sequence[int]) -> np.ndarray:
-    """A unit vector of the broad light and dark of a posed picture, coarse enough to need no closer fit."""
-    row = describe(*view_posed(picture, pose, frame, side_of(frame) / (1.5 * CELLS[len(frame)]))).ravel()
-    return row / (np.linalg.norm(row) + 1e-9)
+@dataclass(frozen=True)
+class Shading:
+    """The broad light and dark of a posed picture: a `source`'s features on a grid of `cells` a side."""
+
+    source: FeatureSource
+    cells: float
+
+    @classmethod
+    def usual(cls, dimension: int) -> Shading:
+        """Coarse enough to need no closer fit than a pose."""
+        return cls(dense_sources(dimension)[0], 1.5 * SKETCHERS[dimension].cells)
+
+    def __call__(self, picture: Picture, pose: np.ndarray, frame: Sequence[int]) -> np.ndarray:
+        """As a unit vector."""
+        row = posed_view(self.source, picture, pose, frame, side_of(frame) / self.cells).ravel()
+        return row / (np.linalg.norm(row) + 1e-9)
 
 
 @dataclass(frozen=True)
@@ -125,16 +138,18 @@ class PoseModel:
 
     Attributes
     ----------
-    drawing : the mean sketch, whose cells are `cell` frame pixels apart from index 0.
+    drawing : the `sketcher`'s mean sketch, whose cells are `cell` frame pixels apart from index 0.
     fill : the share of a picture's side that the frame usually takes.
-    shading : the mean of `shading_of`, which tells the polarity.
+    mean_shading : by the rule of `shading`. It tells the polarity.
     turns, odds : the orthogonal maps to try, and a factor for the score of each.
     """
 
+    sketcher: Sketcher
     drawing: np.ndarray
     cell: float
     fill: float
-    shading: np.ndarray
+    shading: Shading
+    mean_shading: np.ndarray
     turns: np.ndarray
     odds: np.ndarray
 
@@ -142,37 +157,45 @@ class PoseModel:
     def learn(cls, pictures: Sequence[Picture], poses: np.ndarray, frame: Sequence[int], mirror: bool) -> PoseModel:
         """From pictures whose `poses`, from the frame to each, are known."""
         dimension = len(frame)
-        cell, tried = side_of(frame) / CELLS[dimension], turns(dimension, mirror)
+        sketcher, shading, tried = SKETCHERS[dimension], Shading.usual(dimension), turns(dimension, mirror)
+        cell = side_of(frame) / sketcher.cells
         cells, to_frame = reduced_shape(frame, cell), affine.scaling(cell, dimension)
-        drawing = np.mean([sketch(picture, pose @ to_frame, cells) for picture, pose in zip(pictures, poses)], 0)
+        drawing = np.mean([sketcher(picture, pose @ to_frame, cells) for picture, pose in zip(pictures, poses)], 0)
         fill = np.median([affine.scale_of(m) * side_of(frame) / p.side for p, m in zip(pictures, poses)])
         common = alike(tried, affine.turn_of(poses)).mean(1)
-        shading = np.mean([shading_of(picture, pose, frame) for picture, pose in zip(pictures, poses)], 0)
-        return cls(drawing, cell, float(fill), shading, tried, USUAL_ODDS ** (common / max(common.max(), 1e-9) - 1))
+        shade = np.mean([shading(picture, pose, frame) for picture, pose in zip(pictures, poses)], 0)
+        odds = USUAL_ODDS ** (common / max(common.max(), 1e-9) - 1)
+        return cls(sketcher, drawing, cell, float(fill), shading, shade, tried, odds)
+
+    @property
+    def mirror(self) -> bool:
+        """Whether a pose may be mirrored."""
+        return bool((np.linalg.det(self.turns) < 0).any())
 
     @cached_property
-    def _finder(self) -> Finder:
-        return Finder([self.drawing], self.turns, self.fill)
+    def _finder(self) -> SketchFinder:
+        return SketchFinder(self.sketcher, [self.drawing], self.turns, self.fill)
 
-    def __call__(self, picture: Picture, count: int) -> np.ndarray:
-        """Up to `count` clearly different poses from the frame to `picture`, the likeliest first."""
-        found, near = self._finder(picture)[0], alike(self.turns, self.turns)
-        best: list[int] = []
+    def search(self, picture: Picture, avoid: Ball | None = None) -> Poses:
+        """The best pose from the frame to `picture` under each turn."""
+        found = self._finder(picture, avoid=avoid)[0]
+        return Poses(found.matrices @ affine.scaling(1 / self.cell, len(picture.shape)), found.scores)
+
+    def ranked(self, found: Poses) -> np.ndarray:
+        """The clearly different poses among those `found`, the likeliest first."""
+        near, best = alike(self.turns, self.turns), list[int]()
         for turn in np.argsort(-found.scores * self.odds):
-            if len(best) < count and not near[turn, best].any():
+            if not near[turn, best].any():
                 best.append(turn)
-        return found.matrices[best] @ affine.scaling(1 / self.cell, len(picture.shape))
+        return found.matrices[best]
 
-    def without_odds(self, picture: Picture) -> np.ndarray:
-        """The pose that scores best, however rare its turn."""
-        return self._best(self._finder(picture)[0])
-
-    def _best(self, found: Poses) -> np.ndarray:
-        return found.matrices[found.scores.argmax()] @ affine.scaling(1 / self.cell, self.turns.shape[-1])
+    def opposes(self, picture: Picture, pose: np.ndarray, frame: Sequence[int]) -> bool:
+        """Whether a posed picture is dark where the set is light."""
+        return bool(self.shading(picture, pose, frame) @ self.mean_shading < 0)
 
     def apart_from(self, picture: Picture, centre: np.ndarray, distance: float) -> np.ndarray | None:
         """The best pose at least `distance` from a `centre` in `picture`, if it is nearly as good as any."""
-        found = self._finder(picture, avoid=(centre, distance))[0]
+        found = self.search(picture, (centre, distance))
         if found.scores.max() < SECOND * self._finder(picture, every=2)[0].scores.max():
             return None
-        return self._best(found)
+        return found.matrices[found.scores.argmax()]

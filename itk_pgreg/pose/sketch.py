@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -13,10 +14,6 @@ from itk_pgreg.imaging.contrast import normalise
 from itk_pgreg.imaging.filters import gradient, smooth
 from itk_pgreg.imaging.picture import Picture
 from itk_pgreg.imaging.sampling import sample
-
-FINE = 3
-"""Edges are measured on a grid this much finer than the sketch's cells."""
-FLOOR, LOCAL, POOL = 0.5, 2.0, 1.6
 
 
 @cache
@@ -43,15 +40,36 @@ def _tensor(slopes: np.ndarray, basis: np.ndarray, result: np.ndarray) -> None:
             store(result, k * count + i, left, value)
 
 
-def sketch(picture: Picture, to_picture: np.ndarray, shape: Sequence[int]) -> np.ndarray:
-    """The structure tensor, less its trace, on a grid that `to_picture` places: ``(k, *shape)``."""
-    dimension = len(shape)
-    values, inside = picture.view_affine(to_picture @ affine.scaling(1 / FINE, dimension), [FINE * n for n in shape])
-    slopes = gradient(values)
-    normalise(slopes.reshape(-1, *inside.shape), inside, LOCAL, FLOOR)
-    tensor = np.empty((len(_basis(dimension)), *inside.shape), np.float32)
-    _tensor(slopes.reshape(dimension, len(values), -1), _basis(dimension), tensor.ravel())
-    return smooth(tensor, POOL, step=FINE)
+@dataclass(frozen=True)
+class Sketcher:
+    """Draws sketches.
+
+    Attributes
+    ----------
+    cells : the side of the sketch of a whole object.
+    fine : edges are measured on a grid this much finer than the cells.
+    local, floor : the reach of the local contrast on that grid, and its floor, as for `normalise`.
+    pool : the reach of a cell on that grid.
+    """
+
+    cells: int
+    fine: int = 3
+    local: float = 2.0
+    floor: float = 0.5
+    pool: float = 1.6
+
+    def __call__(self, picture: Picture, to_picture: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+        """The structure tensor, less its trace, on a grid that `to_picture` places: ``(k, *shape)``."""
+        dimension, finer = len(shape), [self.fine * n for n in shape]
+        values, inside = picture.view_affine(to_picture @ affine.scaling(1 / self.fine, dimension), finer)
+        slopes = gradient(values)
+        normalise(slopes.reshape(-1, *inside.shape), inside, self.local, self.floor)
+        tensor = np.empty((len(_basis(dimension)), *inside.shape), np.float32)
+        _tensor(slopes.reshape(dimension, len(values), -1), _basis(dimension), tensor.ravel())
+        return smooth(tensor, self.pool, step=self.fine)
+
+
+SKETCHERS = {2: Sketcher(cells=20), 3: Sketcher(cells=12)}
 
 
 def turned(drawing: np.ndarray, turn: np.ndarray, radius: int) -> np.ndarray:

@@ -6,15 +6,13 @@ import numpy as np
 
 from itk_pgreg.geometry.graph import Graphs
 from itk_pgreg.imaging.sampling import sample
-from itk_pgreg.model.model import Fit, Model
-from itk_pgreg.model.training import Means
-from itk_pgreg.model.verdict import UNMATCHED
+from itk_pgreg.model.fit import FOUND, Fit
+from itk_pgreg.model.model import Model
+from itk_pgreg.model.statistics import UNMATCHED
 from itk_pgreg.report.sheet import Sheet, data_url, to_grey
 from itk_pgreg.transforms.tps import coefficients, design_matrix
 
 MODES = 6
-FOUND = 0.2
-"""The least confidence of a part that counts as matched, as in ``correspondences.csv``."""
 MODE_SITES, MODE_CELLS = 160, 28
 
 
@@ -22,20 +20,20 @@ class Figures:
     """The drawings of one model."""
 
     def __init__(self, model: Model) -> None:
-        self.model, self.step = model, model.coarse.template.level.step
-        self.sheet = Sheet.around(model.region, (model.coarse.template.mean**2).sum(0), self.step)
-        self.sites = model.locator.sites[: len(model.radii)]
+        self.model, self.step = model, model.schedule.judge.step
+        self.sheet = Sheet.around(model.region, (model.judge.template.mean**2).sum(0), self.step)
+        self.sites = model.detector.sites[: len(model.radii)]
         self._near = [np.flatnonzero(panel.depth(self.sites) < model.radii) for panel in self.sheet.panels]
-        self.spacing, importance = model.coarse.template.level.spacing, model.standard.importance
+        self.spacing, importance = model.schedule.judge.spacing, model.statistics.importance
         on_object = sample(model.region[None], np.indices(importance.shape) * (self.spacing / self.step))[0] > 0.9
         self._judged = on_object & (importance > 0.3 * importance.mean())
 
-    def means(self, means: Means) -> dict[str, str]:
+    def means(self) -> dict[str, str]:
         """The mean image before and after the dense stage."""
         sheet, region = self.sheet, self.sheet.flatten(self.model.region, self.step)
-        after = sheet.flatten(means.after, 1)
+        after = sheet.flatten(self.model.mean_image, 1)
         shown = sample(region[None], np.indices(after.shape) / self.step)[0]
-        before = to_grey(sheet.flatten(means.before, self.step), region)
+        before = to_grey(sheet.flatten(self.model.start_image, self.step), region)
         return {"before": data_url(before, 90), "after": data_url(to_grey(after, shown), 90)}
 
     def parts(self) -> dict[str, list]:
@@ -68,7 +66,7 @@ class Figures:
 
     def image(self, fit: Fit) -> dict[str, Any]:
         """An image in the frame, its matches ``[x, y, x, y]`` from each part, and where it is unlike the atlas."""
-        points, found = fit.warp.inverse(fit.sparse.points), fit.sparse.confidence >= FOUND
+        points, found = fit.warp.inverse(fit.matches.points), fit.matches.confidence >= FOUND
         unlike = np.argwhere((fit.local < UNMATCHED) & self._judged) * self.spacing
         matches, missing, spots = [], [], []
         for panel, near in zip(self.sheet.panels, self._near):

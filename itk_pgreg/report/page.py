@@ -12,8 +12,8 @@ import jinja2
 
 from itk_pgreg.compute.workers import Workers
 from itk_pgreg.io.folder import write_bytes
-from itk_pgreg.model.model import Fit, Model
-from itk_pgreg.model.training import Means
+from itk_pgreg.model.fit import Fit
+from itk_pgreg.model.model import Model
 from itk_pgreg.report.figures import Figures
 from itk_pgreg.study.rows import ImageRow
 
@@ -28,7 +28,6 @@ class Content:
     """What a report shows. `fit_of` loads the fit of an image by its name."""
 
     model: Model
-    means: Means
     rows: Sequence[ImageRow]
     fit_of: Callable[[str], Fit]
     info: Mapping[str, Any]
@@ -55,7 +54,7 @@ def write_report(path: Path, content: Content, workers: Workers) -> None:
     page = _template().render(
         data=data,
         sheet=sheet,
-        means=figures.means(content.means),
+        means=figures.means(),
         parts=figures.parts(),
         verdict=_verdict(counts, content.warnings),
         warnings=content.warnings,

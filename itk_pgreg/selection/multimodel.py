@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from itk_pgreg.compute.workers import Workers
-from itk_pgreg.features.band_pass import describe
-from itk_pgreg.imaging.filters import reduced_shape
+from itk_pgreg.features.defaults import dense_sources
+from itk_pgreg.features.source import view_of
 from itk_pgreg.imaging.picture import Picture
 from itk_pgreg.transforms.warp import Warp
 
@@ -27,10 +27,10 @@ def best_patterns(
     pictures: Sequence[Picture], patterns: Sequence[Sequence[Warp]], frame: Sequence[int], workers: Workers
 ) -> np.ndarray:
     """The number of the best model for each image. `patterns` has a warp for each model and image, in one frame."""
-    step = STEP[len(frame)]
+    source, step = dense_sources(len(frame))[0], STEP[len(frame)]
 
     def view(picture: Picture, warp: Warp) -> np.ndarray:
-        return describe(*warp.view(picture, reduced_shape(frame, step), step))
+        return view_of(source, picture, warp, frame, step).features
 
     def misfits(warps: Sequence[Warp], mean: np.ndarray | None = None) -> np.ndarray:
         """Equation 5.1, against `mean` or else the pattern's own."""

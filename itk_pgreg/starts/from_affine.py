@@ -5,10 +5,13 @@ from functools import partial
 import numpy as np
 
 from itk_pgreg.compute.workers import Workers
+from itk_pgreg.features.defaults import dense_sources
 from itk_pgreg.groupwise.difference import difference_pull
-from itk_pgreg.groupwise.driver import Group, Target, centred, survey
+from itk_pgreg.groupwise.group import Group, centred
 from itk_pgreg.groupwise.levels import Level
+from itk_pgreg.groupwise.means import EvolvingMean
 from itk_pgreg.groupwise.optimiser import step_within
+from itk_pgreg.groupwise.target import Target
 from itk_pgreg.imaging import affine
 from itk_pgreg.imaging.picture import Picture
 from itk_pgreg.pose.group import PosedSet
@@ -35,9 +38,10 @@ def start_from_affine(posed: PosedSet, workers: Workers) -> Start:
     frame, count, dimension = posed.frame, len(posed.poses), len(posed.frame)
     matrices = posed.poses
     for step in STEPS[dimension]:
-        level = Level(step, 2, 0, 0.0, 1)
+        level = Level(step=step, cell=2, stiffness=0.0)
         warps = [Warp.from_affine(matrix, frame, level.spacing) for matrix in matrices]
-        target = survey(Group(posed.pictures, warps, frame, np.ones(count)), level, workers).target
+        mean = EvolvingMean(dense_sources(dimension)[:1], level)
+        target = mean.survey(Group(posed.pictures, warps, frame, np.ones(count)), level, workers).target
         nodes = warps[0].nodes()
         terms = [np.ones_like(nodes[0]), *(axis / n * 2 - 1 for axis, n in zip(nodes, frame))]
         basis = np.array([np.multiply.outer(unit, term) for unit in np.eye(dimension) for term in terms], np.float32)
@@ -45,4 +49,4 @@ def start_from_affine(posed: PosedSet, workers: Workers) -> Start:
     warps = [Warp.from_affine(matrix, frame, start_spacing(frame)) for matrix in matrices]
     warps = centred([warp.rebased(np.ones(warp.grid)) for warp in warps], np.ones(count), workers)
     nothing = np.zeros((count, 0, dimension))
-    return Start(warps, affine.corners(frame), nothing[0], np.zeros(0), nothing, nothing[..., 0])
+    return Start(warps, nothing[0], np.zeros(0), nothing, nothing[..., 0])

@@ -1,6 +1,5 @@
 """The unsupervised start: parts from a reference, a selector, and one or more models."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from itk_pgreg.compute.workers import Workers
 from itk_pgreg.errors import InputError
-from itk_pgreg.features.band_pass import describe, describe_for_patches
+from itk_pgreg.features.defaults import dense_sources
 from itk_pgreg.imaging import affine
 from itk_pgreg.imaging.contrast import energy_of
 from itk_pgreg.imaging.filters import smooth
@@ -16,7 +15,7 @@ from itk_pgreg.imaging.picture import Picture
 from itk_pgreg.imaging.sampling import sample
 from itk_pgreg.parts.candidates import Candidates, Correspondences
 from itk_pgreg.parts.learning import agreed_region, find_patches, grid_sites
-from itk_pgreg.parts.patch import STEP, PatchParts
+from itk_pgreg.parts.patch import PatchParts, PatchRecipe
 from itk_pgreg.parts.search import Canvas
 from itk_pgreg.pose.group import PosedSet
 from itk_pgreg.pose.search import view_posed
@@ -25,8 +24,7 @@ from itk_pgreg.selection.greedy import select_greedy
 from itk_pgreg.selection.multimodel import best_patterns
 from itk_pgreg.selection.utility import JUDGES, Utility
 from itk_pgreg.settings import Settings
-from itk_pgreg.starts.spline import Start, carried, firmness
-from itk_pgreg.transforms.warp import Warp
+from itk_pgreg.starts.spline import Start, firmness, in_frame_of
 lazy from itk_pgreg.parts import sift
 
 PARTS = 340
@@ -39,11 +37,12 @@ class PartSearch:
 
     def __init__(self, posed: PosedSet, mask: Picture | None, rng: np.random.Generator, workers: Workers) -> None:
         self.posed, self.mask, self.rng, self.workers = posed, mask, rng, workers
-        self.step, self.numbers = STEP, range(len(posed.pictures))
+        self.recipe, self.broad = PatchRecipe.usual(len(posed.frame)), dense_sources(len(posed.frame))[0]
+        self.step, self.numbers = self.recipe.step, range(len(posed.pictures))
 
     @cached_property
     def images(self) -> list[np.ndarray]:
-        return self.workers.map(lambda k: describe_for_patches(*self.posed.view(k, self.step)), self.numbers)
+        return self.workers.map(lambda k: self.posed.features(self.recipe.source, k, self.step), self.numbers)
 
     @cached_property
     def region(self) -> np.ndarray:
@@ -52,9 +51,9 @@ class PartSearch:
         if self.mask:
             return view_posed(self.mask, posed.poses[posed.typical[0]], posed.frame, 1)[0][0] > 0.5
         typical = posed.typical[: max(2, min(24, len(posed.typical) // 2))]
-        region = agreed_region(np.mean([describe(*posed.view(k, coarse)) for k in typical], 0), 2.0)
+        region = agreed_region(np.mean([posed.features(self.broad, k, coarse) for k in typical], 0), 2.0)
         # The tip of a limb moves too much to show in that mean, so the reference's structure nearby counts too.
-        own = smooth(energy_of(describe(*posed.view(posed.typical[0], coarse))), 1.5)[0]
+        own = smooth(energy_of(posed.features(self.broad, posed.typical[0], coarse)), 1.5)[0]
         region = (smooth(region[None], 3.0)[0] > 0.06) & (own >= 0.3 * np.percentile(own, 90))
         fields = (affine.grid_field(posed.poses[k] @ affine.scaling(coarse, own.ndim), own.shape) for k in typical)
         region &= np.mean([posed.pictures[k].clear_of_edge(field) for k, field in zip(typical, fields)], 0) > 0.3
@@ -69,7 +68,7 @@ class PartSearch:
 
     def utility(self, sites: np.ndarray) -> Utility:
         step = affine.side_of(self.posed.frame) / UTILITY_SIDE[len(self.posed.frame)]
-        return Utility([describe(*self.posed.view(k, step)) for k in self.numbers[:JUDGES]], sites, step)
+        return Utility([self.posed.features(self.broad, k, step) for k in self.numbers[:JUDGES]], sites, step)
 
     def patches(self, parts: PatchParts) -> Candidates:
         """The candidates of patch parts whose sites are in pixels of `images`."""
@@ -85,9 +84,12 @@ class PartSearch:
             found = sift.find_sift(self._keypoints, reference, self.region, PARTS, self.workers)
             _check_enough(found.sites)
             return found
-        sites, radii = grid_sites(self.region[(slice(None, None, int(self.step)),) * self.region.ndim], PARTS)
+        sites, radii = grid_sites(
+            self.region[(slice(None, None, int(self.step)),) * self.region.ndim], PARTS, self.recipe.radius
+        )
         _check_enough(sites)
-        return self.patches(PatchParts.learn(sites, radii, [Canvas(self.images[reference]).patches(sites)]))
+        example = Canvas(self.recipe, self.images[reference]).patches(sites)
+        return self.patches(PatchParts.learn(self.recipe, sites, radii, [example]))
 
 
 def _check_enough(sites: np.ndarray) -> None:
@@ -123,15 +125,8 @@ def start_from_parts(search: PartSearch, settings: Settings) -> Start:
     first, *others = (Start.from_matches(model, posed.poses, posed.frame, workers) for model in models)
     if not others:
         return first
-    patterns = [first.warps, *(_in_frame_of(first.warps, other.warps) for other in others)]
+    patterns = [first.warps, *(in_frame_of(first.warps, other.warps) for other in others)]
     best = best_patterns(posed.pictures, patterns, posed.frame, workers)
     warps = [patterns[model][k] for k, model in enumerate(best)]
     points = np.array([row if model == 0 else w(first.sites) for row, model, w in zip(first.points, best, warps)])
     return replace(first, warps=warps, points=points)
-
-
-def _in_frame_of(first: Sequence[Warp], warps: Sequence[Warp]) -> list[Warp]:
-    """Another model's warps at the first model's nodes: the common dense points of the thesis's 5.1.1."""
-    nodes = first[0].nodes()
-    places = carried(affine.as_points(nodes), first, warps)
-    return [Warp.from_positions(w(places).T.reshape(nodes.shape), w.spacing, w.affine).unfolded() for w in warps]

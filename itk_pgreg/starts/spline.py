@@ -33,8 +33,7 @@ def firmness(localisability: np.ndarray) -> np.ndarray:
 class SplineStart:
     """Fits smoothing splines from fixed `sites` ``(m, D)`` of a frame. Lengths are scaled to the frame's side."""
 
-    def __init__(self, sites: np.ndarray, frame: Sequence[int]) -> None:
-        spacing = start_spacing(frame)
+    def __init__(self, sites: np.ndarray, frame: Sequence[int], spacing: float) -> None:
         self.sites, self.spacing, self.side = sites, spacing, affine.side_of(frame)
         self.nodes = node_field(grid_shape(frame, spacing), spacing)
         centres = sites / self.side
@@ -71,13 +70,11 @@ class Start:
 
     Attributes
     ----------
-    anchors : ``(n, D)`` frame points. The spline through their warped places is the start's ITK form.
     sites, radii : the parts of the selected model in the frame, ``(m, D)`` and ``(m,)``.
     points, confidence : their matches in each picture, ``(images, m, D)`` and ``(images, m)``.
     """
 
     warps: Sequence[Warp]
-    anchors: np.ndarray
     sites: np.ndarray
     radii: np.ndarray
     points: np.ndarray
@@ -86,17 +83,10 @@ class Start:
     @classmethod
     def from_matches(cls, matches: Correspondences, poses: np.ndarray, frame: Sequence[int], workers: Workers) -> Start:
         used = np.flatnonzero(matches.confidence.max(0) > 0)
-        spline, chosen = SplineStart(matches.sites[used], frame), matches.selected
+        spline, chosen = SplineStart(matches.sites[used], frame, start_spacing(frame)), matches.selected
         warps = workers.map(spline.warp, matches.points[:, used], matches.confidence[:, used], poses)
         points = np.array([affine.apply(pose, row[chosen]) for pose, row in zip(poses, matches.points)])
-        return cls(
-            warps,
-            np.unique(spline.sites, axis=0),
-            matches.sites[chosen],
-            matches.radii[chosen],
-            points,
-            matches.confidence[:, chosen],
-        )
+        return cls(warps, matches.sites[chosen], matches.radii[chosen], points, matches.confidence[:, chosen])
 
 
 def carried(points: np.ndarray, old: Sequence[Warp], new: Sequence[Warp]) -> np.ndarray:
@@ -104,3 +94,10 @@ def carried(points: np.ndarray, old: Sequence[Warp], new: Sequence[Warp]) -> np.
     if not len(points):
         return points
     return np.median([after.inverse(before(points)) for before, after in zip(old[:40], new)], 0)
+
+
+def in_frame_of(first: Sequence[Warp], warps: Sequence[Warp]) -> list[Warp]:
+    """Other `warps` of the same images at the `first` ones' nodes: the common dense points of the thesis's 5.1.1."""
+    nodes = first[0].nodes()
+    places = carried(affine.as_points(nodes), first, warps)
+    return [Warp.from_positions(w(places).T.reshape(nodes.shape), w.spacing, w.affine).unfolded() for w in warps]

@@ -20,9 +20,12 @@ from itk_pgreg.io.landmarks import read_scales
 from itk_pgreg.io.raster import Geometry
 from itk_pgreg.model.model import Model
 from itk_pgreg.model.shape import centroid_size
+from itk_pgreg.pipeline.fit import fit_to_model
+from itk_pgreg.pipeline.supervision import Supervision
 from itk_pgreg.study.rows import ImageRow
+from itk_pgreg.study.schema import Fitted
 from itk_pgreg.study.sources import Source
-from itk_pgreg.study.store import Fitted, Store
+from itk_pgreg.study.store import Store
 
 Scale = float | str | Path | Mapping[str, float] | None
 
@@ -58,18 +61,26 @@ class FitJob:
     model: Model
     method: str
 
-    def __call__(self, item: tuple[Source, float | None]) -> Fitted | ImageRow:
-        opened = open_source(*item)
+    def __call__(self, item: tuple[Source, float | None, Supervision]) -> Fitted | ImageRow:
+        source, scale, supervision = item
+        opened = open_source(source, scale)
         if isinstance(opened, ImageRow):
             return opened
+        picture, geometry = opened
         try:
-            return Fitted(self.model.fit(opened[0], self.method), opened[1])
+            marks = supervision.start_marks(source.name, picture)
+            return Fitted(fit_to_model(self.model, picture, marks, self.method), geometry)
         except InputError as error:
-            return ImageRow(item[0].name, item[0].id, "skipped", str(error))
+            return ImageRow(source.name, source.id, "skipped", str(error))
 
 
 def fit_all(
-    job: FitJob, sources: Sequence[Source], scales: Mapping[str, float], store: Store, workers: Workers
+    job: FitJob,
+    sources: Sequence[Source],
+    scales: Mapping[str, float],
+    supervision: Supervision,
+    store: Store,
+    workers: Workers,
 ) -> list[ImageRow]:
     """Fit and store every input that `store` lacks. Returns the rows of all, in order."""
     waiting = [source for source in sources if source.id not in store]
@@ -82,7 +93,8 @@ def fit_all(
             store.put(pair[0].id, pair[1], job.model.pixel_size)
 
     with workers.stage("fit", 2 * len(waiting)):
-        results = workers.distribute(job, ((source, scales.get(source.name)) for source in waiting))
+        items = ((each, scales.get(each.name), supervision.of_image(each.name)) for each in waiting)
+        results = workers.distribute(job, items)
         for _ in workers.stream(keep, zip(waiting, results)):
             pass
     described = workers.stream(lambda s: (unused[s.id], "") if s.id in unused else _row(job.model, s, store), sources)

@@ -1,24 +1,27 @@
 """The marks of a result: what people placed, what follows from it on the atlas, and the table of landmarks."""
 
+import json
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from itk_pgreg.errors import InputError
 from itk_pgreg.imaging import affine
-from itk_pgreg.io.json_records import read_json
+from itk_pgreg.io.folder import write_bytes
 from itk_pgreg.io.landmarks import MarkFile, read_marks, to_millimetres
 from itk_pgreg.io.raster import MOST_PIXELS, Geometry
-from itk_pgreg.io.records import part_of_result
 from itk_pgreg.io.scan import NameIndex
 from itk_pgreg.io.tables import write_table
 from itk_pgreg.landmarks.marks import ATLAS, Mark
 from itk_pgreg.landmarks.transfer import AtlasPoints, Transferred, combine, disagreeing, fit_errors, left_out
-from itk_pgreg.model.model import Fit, Model
+from itk_pgreg.model.fit import Fit
+from itk_pgreg.model.model import Model
+from itk_pgreg.study.components import part_of_result
 from itk_pgreg.study.rows import ImageRow
 from itk_pgreg.transforms.mapping import Mapping as WarpMapping
 
@@ -50,7 +53,9 @@ class Marking:
         """The stored marks of the images that have these `geometries`."""
         dimension = len(geometries[ATLAS].shape)
         with part_of_result(path):
-            marking = read_json(path, cls)
+            marking = msgspec.convert(
+                json.loads(path.read_bytes()), cls, dec_hook=lambda _, v: np.array(list(v), float)
+            )
             sound = [image in geometries for image in (*marking.drawn, *(mark.image for mark in marking.manual))]
             sound += [mark.point.shape == (dimension,) and _is_in_range(mark.point) for mark in marking.manual]
             for atlas in filter(None, (marking.inherited, marking.points)):
@@ -64,6 +69,11 @@ class Marking:
             if not all(sound):
                 raise ValueError("the marks do not fit the images")
         return marking
+
+    def write(self, path: Path) -> None:
+        write_bytes(
+            path, json.dumps(self, default=lambda v: v.tolist() if isinstance(v, np.ndarray) else vars(v)).encode()
+        )
 
 
 def _is_in_range(points: np.ndarray) -> bool:

@@ -1,14 +1,13 @@
-"""What a result says of each input, as ``images.csv`` for people and as JSON for loading."""
+"""What a result says of each input, and its tables with a row for each."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from itk_pgreg.io.json_records import read_json, write_json
 from itk_pgreg.io.raster import Geometry
-from itk_pgreg.io.records import part_of_result
 from itk_pgreg.io.tables import write_table
+from itk_pgreg.model.fit import FOUND, Fit
 
 COLUMNS = (
     "image", "id", "status", "reason", "fit", "marking_order", "width", "height", "depth", "mm_per_pixel",
@@ -76,22 +75,15 @@ def write_shape_table(path: Path, rows: Sequence[ImageRow], modes: int) -> None:
     write_table(path, ["image", "status", "mirrored", "centroid_size", "unit", *names], map(cells, rows))
 
 
-def write_rows(path: Path, rows: Sequence[ImageRow]) -> None:
-    write_json(path, rows)
+def write_correspondences(path: Path, rows: Sequence[ImageRow], fit_of: Callable[[str], Fit], dimension: int) -> None:
+    """Each image's match of each selected part. One that is more likely absent than found has no place."""
+    axes = "xyz"[:dimension]
 
+    def cells() -> Iterator[dict[str, object]]:
+        for row in (row for row in rows if row.geometry and row.status != "failed"):
+            matches = fit_of(row.image).matches
+            for part, (point, confidence) in enumerate(zip(matches.points.tolist(), matches.confidence.tolist())):
+                place = dict(zip(axes, point[::-1])) if confidence >= FOUND else {}
+                yield {"image": row.image, "part": part, **place, "confidence": round(min(confidence, 1.0), 3)}
 
-def read_rows(path: Path, dimension: int) -> list[ImageRow]:
-    with part_of_result(path):
-        rows = list(read_json(path, tuple[ImageRow, ...]))
-        distinct = len({row.image for row in rows}) == len({row.id for row in rows}) == len(rows)
-        if not distinct or not all(_is_sound(row, dimension) for row in rows):
-            raise ValueError("the rows contradict each other or the model")
-    return rows
-
-
-def _is_sound(row: ImageRow, dimension: int) -> bool:
-    if row.geometry:
-        known = row.status in ("ok", "doubtful", "failed") and len(row.geometry.shape) == dimension
-    else:
-        known = row.status in ("unreadable", "skipped")
-    return known and Path(row.id).name == row.id
+    write_table(path, ["image", "part", *axes, "confidence"], cells())

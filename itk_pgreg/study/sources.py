@@ -52,7 +52,7 @@ def _is_path(item: Any) -> bool:
     return isinstance(item, str | os.PathLike)
 
 
-def _files_of(path: str | os.PathLike) -> tuple[Path, ...]:
+def files_of(path: str | os.PathLike) -> tuple[Path, ...]:
     """A file, or the slices in the folder of one DICOM series. Other files beside those slices are passed by."""
     if not os.path.isdir(path):
         return (Path(os.path.abspath(path)),)
@@ -69,7 +69,7 @@ def sources_of(images: Any) -> list[Source]:
     Files are named as `find_inputs` names them, and an object by its place in the sequence: ``image_003``.
     """
     if isinstance(images, Mapping):
-        named = [(str(name), _files_of(item) if _is_path(item) else item) for name, item in images.items()]
+        named = [(str(name), files_of(item) if _is_path(item) else item) for name, item in images.items()]
     else:
         stack = isinstance(images, np.ndarray) and images.ndim > 2 and images.shape[-1] > 4
         single = _is_path(images) or isinstance(images, sitk.Image) or library_of(images) != "SimpleITK"
@@ -88,7 +88,7 @@ def sources_of(images: Any) -> list[Source]:
 
 def read_one(image: Any) -> Raster:
     """One image, given as an object, a file or the folder of one DICOM series. Errors name it."""
-    source = Source("", "", _files_of(image) if _is_path(image) else image)
+    source = Source("", "", files_of(image) if _is_path(image) else image)
     try:
         return source.read()
     except InputError as error:

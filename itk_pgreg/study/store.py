@@ -1,7 +1,7 @@
-"""Where a result keeps each image's fit, and the files that go with it."""
+"""Where a result keeps its model, its rows and each image's fit."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import json
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,10 +11,11 @@ from itk_pgreg.imaging import affine
 from itk_pgreg.io.folder import write_bytes
 from itk_pgreg.io.images.writing import WRITING, write_transform
 from itk_pgreg.io.raster import Geometry, make_image
-from itk_pgreg.io.records import read_record, to_bytes
-from itk_pgreg.io.tables import write_table
-from itk_pgreg.model.model import Fit, Model
+from itk_pgreg.model.model import Model
+from itk_pgreg.study.components import from_archive, from_json, part_of_result, to_archive, to_json
+from itk_pgreg.study.migrations import fit_of_version_1, index_of_version_1, model_of_version_1
 from itk_pgreg.study.rows import ImageRow
+from itk_pgreg.study.schema import FITTED, INDEX, MODEL, Fitted, Index
 from itk_pgreg.transforms.mapping import Mapping
 
 NAMES = (
@@ -24,13 +25,7 @@ NAMES = (
 """Everything that a result may have at its top level, beside the manifest."""
 ROWS, MARKS = "fits/index.json", "fits/marks.json"
 KEPT = 200
-"""This many new fits also stay in memory, as the tables and the report read each of them again."""
-
-
-@dataclass(frozen=True)
-class Fitted:
-    fit: Fit
-    geometry: Geometry
+"""This many fits also stay in memory, as the tables and the report read each of them again."""
 
 
 class MemoryStore:
@@ -63,7 +58,10 @@ class FolderStore:
         return self._path(id).exists()
 
     def get(self, id: str) -> Fitted:
-        return self._kept.get(id) or read_record(self._path(id), Fitted)
+        if id in self._kept:
+            return self._kept[id]
+        with part_of_result(self._path(id)):
+            return FITTED.decode(from_archive(self._path(id), fit_of_version_1))
 
     def put(self, id: str, fitted: Fitted, pixel_size: float) -> None:
         """The fit is written last, so that one which exists has both its transforms."""
@@ -75,14 +73,47 @@ class FolderStore:
             ("image_to_atlas", mapping.inverse_transform),
         ):
             write_transform(self.folder / "transforms" / f"{id}.{direction}.h5", make(pixel_size, to_file))
-        record = to_bytes(fitted)
+        record = to_archive(FITTED.encode(fitted))
         with WRITING:
             write_bytes(self._path(id), record)
             if len(self._kept) < KEPT:
                 self._kept[id] = fitted
 
 
-Store = MemoryStore | FolderStore
+type Store = MemoryStore | FolderStore
+
+
+def model_bytes(model: Model) -> bytes:
+    """The content of ``model.npz``."""
+    return to_archive(MODEL.encode(model))
+
+
+def read_model(path: Path) -> Model:
+    with part_of_result(path):
+        return MODEL.decode(from_archive(path, model_of_version_1))
+
+
+def write_rows(path: Path, rows: Sequence[ImageRow]) -> None:
+    write_bytes(path, to_json(INDEX.encode(Index(tuple(rows)))))
+
+
+def read_rows(path: Path, dimension: int) -> list[ImageRow]:
+    with part_of_result(path):
+        content = path.read_bytes()
+        stored = index_of_version_1(json.loads(content)) if content.startswith(b"[") else from_json(content)
+        rows = list(INDEX.decode(stored).rows)
+        distinct = len({row.image for row in rows}) == len({row.id for row in rows}) == len(rows)
+        if not distinct or not all(_is_sound(row, dimension) for row in rows):
+            raise ValueError("the rows contradict each other or the model")
+    return rows
+
+
+def _is_sound(row: ImageRow, dimension: int) -> bool:
+    if row.geometry:
+        known = row.status in ("ok", "doubtful", "failed") and len(row.geometry.shape) == dimension
+    else:
+        known = row.status in ("unreadable", "skipped")
+    return known and Path(row.id).name == row.id
 
 
 def atlas_geometry(model: Model) -> Geometry:
@@ -93,17 +124,3 @@ def atlas_geometry(model: Model) -> Geometry:
 
 def atlas_image(model: Model, pixels: np.ndarray) -> sitk.Image:
     return make_image(pixels[None], atlas_geometry(model).to_file)
-
-
-def write_correspondences(path: Path, rows: Sequence[ImageRow], store: Store, dimension: int) -> None:
-    """Each image's match of each selected part. One that is more likely absent than found has no place."""
-    axes = "xyz"[:dimension]
-
-    def cells() -> Iterator[dict[str, object]]:
-        for row in (row for row in rows if row.geometry and row.status != "failed"):
-            sparse = store.get(row.id).fit.sparse
-            for part, (point, confidence) in enumerate(zip(sparse.points.tolist(), sparse.confidence.tolist())):
-                place = dict(zip(axes, point[::-1])) if confidence >= 0.2 else {}
-                yield {"image": row.image, "part": part, **place, "confidence": round(min(confidence, 1.0), 3)}
-
-    write_table(path, ["image", "part", *axes, "confidence"], cells())

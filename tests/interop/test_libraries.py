@@ -135,7 +135,7 @@ def test_volumes_of_itk_and_nibabel():
     theirs = itk.resample_image_filter(images[1], transform=transform, use_reference_image=True, reference_image=mean)
     assert np.abs(np.asarray(theirs, int) - np.asarray(result.warp_image(images[1], 1))).max() <= 1
 
-    spline, point = result.fit(1).sparse.spline, np.array(result.model.frame) / 2
+    spline, point = result.fit(1).matches.spline, np.array(result.model.frame) / 2
     expected = 0.8 * spline(point[None])[0, ::-1] + (5, -9, 30)
     found = result.initial_transform(1).TransformPoint((point[::-1] * result.model.pixel_size).tolist())
     assert np.allclose(tuple(found), expected, atol=1e-3)

@@ -42,7 +42,7 @@ def test_part_count_and_mask_decide_the_selected_parts():
     mask = np.zeros((256, 256), np.uint8)
     mask[130:] = 1
     atlas = itk_pgreg.register(IMAGES, reference="hand_0", mask=mask, part_count=7, relearn=False)
-    points = atlas.fit("hand_0").sparse.points
+    points = atlas.fit("hand_0").matches.points
     assert len(points) == 7 and points[:, 0].min() > 125
 
 

@@ -1,16 +1,15 @@
 """How well an image fits, as a whole and place by place, by the standard of its own set."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from itk_pgreg.groupwise.driver import usual_agreement
+from itk_pgreg.compute.workers import Workers
+from itk_pgreg.groupwise.group import AgreementNorm, GroupState
 from itk_pgreg.imaging.filters import smooth
 
 # How far an image's agreement has come from chance toward the set's typical one.
 FAILED, DOUBTFUL = 0.42, 0.8
-SECOND_OBJECT = 0.55
 UNMATCHED = 0.35
 """A place is unmatched under this share of the correlation that is usual there."""
 MOST_UNMATCHED = 0.12
@@ -18,10 +17,17 @@ WEAK_SET = 0.5
 """A set with less clarity has not found one common structure."""
 
 
-def local_correlation(sums: np.ndarray) -> np.ndarray:
-    """A view's correlation with the mean around each node, from `Template.sums`."""
-    cross, power, own = smooth(sums, 1.2)
-    return cross / np.sqrt((power + 0.02 * power.mean()) * own + 1e-12)
+@dataclass(frozen=True)
+class CorrelationWindow:
+    """Correlation within a `reach` in nodes. Under a `floor` share of a view's mean power, it fades."""
+
+    reach: float = 1.2
+    floor: float = 0.02
+
+    def __call__(self, sums: np.ndarray) -> np.ndarray:
+        """A view's correlation with the mean around each node, from `Template.sums`."""
+        cross, power, own = smooth(sums, self.reach)
+        return cross / np.sqrt((power + self.floor * power.mean()) * own + 1e-12)
 
 
 def clarity_of(typical: float, chance: float) -> float:
@@ -37,25 +43,33 @@ class FitStatistics:
     ----------
     typical, spread : of the agreement of a whole image.
     chance : the agreement that a fit reaches from a wrong pose. A flexible warp can match some of anything.
-    usual : the median local correlation at each node.
+    usual : the median correlation in the `window` around each node.
     importance : each node's share of the object's structure.
     """
 
     typical: float
     spread: float
     chance: float
+    window: CorrelationWindow
     usual: np.ndarray
     importance: np.ndarray
 
     @classmethod
-    def learn(
-        cls, agreements: np.ndarray, locals_: Sequence[np.ndarray], structure: np.ndarray, chance: float
-    ) -> FitStatistics:
-        """`structure` is zero at the nodes that do not count."""
-        typical, spread = usual_agreement(agreements)
-        usual = np.median([local for local, a in zip(locals_, agreements) if a >= min(0.6 * typical, typical)], 0)
-        importance = structure * (usual > 0.25)
-        return cls(typical, spread, chance, usual, importance / max(importance.sum(), 1e-9))
+    def learn(cls, state: GroupState, held: np.ndarray, workers: Workers) -> tuple[FitStatistics, np.ndarray, list]:
+        """Without the chance, and from the nodes that are `held`. Also each image's agreement, whole and local."""
+        template, window = state.target.template, CorrelationWindow()
+        sums = workers.map(template.sums, [views[0] for views in state.views], state.parts_of_mean)
+        agreements, locals_ = np.array(list(map(template.correlation, sums))), list(map(window, sums))
+        norm = AgreementNorm.of(agreements)
+        least = min(0.6 * norm.typical, norm.typical)
+        usual = np.median([local for local, agreement in zip(locals_, agreements) if agreement >= least], 0)
+        importance = template.structure * held * (usual > 0.25)
+        importance /= max(importance.sum(), 1e-9)
+        return cls(norm.typical, norm.spread, 0.0, window, usual, importance), agreements, locals_
+
+    @property
+    def norm(self) -> AgreementNorm:
+        return AgreementNorm(self.typical, self.spread)
 
     @property
     def weak(self) -> bool:

@@ -1,8 +1,7 @@
-"""A user's reference, mask, marks and starting transforms: checked early, then put in terms of the pictures."""
+"""A user's reference, mask, marks and starting transforms: checked before any long work."""
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -14,26 +13,16 @@ from itk_pgreg.imaging.picture import Picture
 from itk_pgreg.io.grids import on_grid
 from itk_pgreg.io.raster import Geometry
 from itk_pgreg.io.scan import NameIndex
-from itk_pgreg.pipeline.first_atlas import Guidance
+from itk_pgreg.pipeline.supervision import Supervision
 from itk_pgreg.settings import Settings
 from itk_pgreg.starts.from_landmarks import marked_images
 from itk_pgreg.study import batch
 from itk_pgreg.study.marking import Landmarks, by_image, load_marks
 from itk_pgreg.study.rows import ImageRow
-from itk_pgreg.study.sources import Source, read_one
+from itk_pgreg.study.sources import Source, files_of, read_one
 
 GRID = {2: 14, 3: 6}
 """A user's transform is sampled at this many points along each side of the first image."""
-
-
-@dataclass(frozen=True)
-class Hints:
-    """The reference's name, its mask, and each marked image's points for the start, as stored indices."""
-
-    reference: str | None = None
-    mask: Picture | None = None
-    marked: Mapping[str, np.ndarray] = field(default_factory=dict)
-    rough: bool = False
 
 
 class Geometries(Mapping[str, Geometry]):
@@ -58,7 +47,7 @@ class Geometries(Mapping[str, Geometry]):
         return len(self._sources)
 
 
-def check_hints(
+def supervision_of(
     sources: Sequence[Source],
     scales: Mapping[str, float],
     settings: Settings,
@@ -66,7 +55,7 @@ def check_hints(
     reference: Any,
     mask: Any,
     transforms: Sequence[Any] | None,
-) -> Hints:
+) -> Supervision:
     """Refuse what contradicts itself or names no image, before any long work."""
     if settings.start == "landmarks" and landmarks is None:
         raise InputError("--start landmarks needs --landmarks FILE")
@@ -83,12 +72,12 @@ def check_hints(
             if not marked or not marked_images(np.array(list(marked.values()))).any():
                 raise InputError("--start landmarks needs an image with at least three points, or four in a volume")
     if mask is None or name is None:
-        return Hints(name, None, marked, transforms is not None)
+        return Supervision(name, None, marked, transforms is not None)
     what = str(mask) if isinstance(mask, str | Path) else "the mask"
     inside = on_grid(read_one(mask), geometries[name], what, name).max(0, keepdims=True) > 0
     if not inside.any():
         raise InputError(f"{what} is empty: no pixel is above zero")
-    return Hints(
+    return Supervision(
         name,
         None if inside.all() else Picture.from_pixels(inside, geometries[name].axes),
         marked,
@@ -103,9 +92,8 @@ def _reference_name(sources: Sequence[Source], reference: Any) -> str:
     if name is None and isinstance(reference, str | os.PathLike):
         name = NameIndex([source.name for source in sources]).find(os.fspath(reference))
         if name is None and os.path.isdir(reference):  # the folder of a DICOM series
-            folder = Path(reference).resolve()
-            held = [each.name for each in sources if len(each.files) > 1 and folder in each.files[0].resolve().parents]
-            name = held[0] if len(held) == 1 else None
+            files = [file.resolve() for file in files_of(reference)]
+            name = next((each.name for each in sources if [file.resolve() for file in each.files] == files), None)
     if name is None:
         shown = reference if isinstance(reference, int | str | Path) else "given"
         raise InputError(f"the reference {shown} is not one of the images")
@@ -126,12 +114,3 @@ def _marks_from_transforms(transforms: Sequence[Any], geometries: Geometries) ->
         np.array([tuple(transform.TransformPoint(point)) for point in points])[:, ::-1] for transform in transforms
     )
     return {name: affine.apply(np.linalg.inv(g.to_physical), own) for (name, g), own in zip(geometries.items(), moved)}
-
-
-def guidance_of(hints: Hints, pictures: Mapping[str, Picture]) -> Guidance:
-    reference = None if hints.reference is None else list(pictures).index(hints.reference)
-    if not hints.marked:
-        return Guidance(reference, hints.mask)
-    none = np.full_like(next(iter(hints.marked.values())), np.nan)
-    marks = np.array([affine.apply(np.linalg.inv(p.to_stored), hints.marked.get(n, none)) for n, p in pictures.items()])
-    return Guidance(reference, hints.mask, marks[:, np.isfinite(marks[..., 0]).any(0)], hints.rough)

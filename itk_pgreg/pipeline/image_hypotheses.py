@@ -1,0 +1,168 @@
+"""The ways in which one image might lie, and the choice of its start among them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from itk_pgreg.groupwise.group import AgreementNorm
+from itk_pgreg.imaging import affine
+from itk_pgreg.imaging.picture import Picture
+from itk_pgreg.pipeline.hypotheses import Hypothesis, choose
+from itk_pgreg.pose.search import Poses, alike
+from itk_pgreg.starts.detector import Votes
+from itk_pgreg.starts.finder import Attempt, StartFinder
+from itk_pgreg.starts.from_landmarks import StartMarks
+
+TURNS = 4
+ZOOM = 1.18
+UNUSUAL = 1 / 1.15
+"""The prior of another turn or polarity. The object may be symmetric, so it must agree clearly better."""
+UNMIRRORED = 1.04
+"""The prior of a plain pose, against a mirrored one that the pose search chose."""
+POOR, ASTRAY = 0.8, 0.93
+"""A start is poor under the first share of the typical agreement, and may be astray under the second share of that."""
+STRAIN, ODD_STRAIN = 1.5, 30.0
+"""What bending takes from a start's agreement, and how fast that grows for an image that looks unlike the set.
+
+Enough bending lets a wrong start agree as well as the right one, above all where even that agrees poorly.
+"""
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A picture to fit, and what is known of it beforehand.
+
+    Attributes
+    ----------
+    marks : from the user's landmarks or initial transform.
+    pose, share : for an image that was learnt from: where it was found then, and how much of the mean it makes up.
+    kept : a start that is to stay as it is.
+    """
+
+    picture: Picture
+    marks: StartMarks | None = None
+    pose: np.ndarray | None = None
+    share: float = 0.0
+    kept: Attempt | None = None
+
+
+def best_start(finder: StartFinder, norm: AgreementNorm, subject: Subject) -> Attempt:
+    """The start with the best score: its agreement after a short fit, times its prior, less its bending."""
+    if subject.kept:
+        return subject.kept
+    search = ImageSearch(finder, subject)
+    if subject.marks and not subject.marks.rough:
+        return search.through_marks()
+    enough = max(norm.typical - 2 * norm.spread, POOR * norm.typical, 1e-6)
+
+    def bending(attempt: Attempt, highest: float) -> float:
+        return (STRAIN + ODD_STRAIN * max(0, 0.95 - highest / enough)) * attempt.strain
+
+    hypotheses = hypotheses_of(search, norm.typical, enough)
+    return choose(search.likeliest(), hypotheses, lambda attempt: attempt.agreement, bending).candidate
+
+
+def hypotheses_of(search: ImageSearch, typical: float, enough: float) -> list[Hypothesis[Attempt]]:
+    """Turns come before the closer searches, which can bend a wrong start until it agrees nearly enough."""
+    return [
+        Hypothesis("initial transform", search.initial_transform),
+        Hypothesis("looser shape", search.looser, below=typical),
+        Hypothesis("unmirrored", search.unmirrored, prior=UNMIRRORED),
+        Hypothesis("rare turn", search.rare_turn, prior=UNUSUAL, below=enough),
+        Hypothesis("other turns", search.other_turns, prior=UNUSUAL, below=ASTRAY * enough),
+        Hypothesis("other polarity", search.other_polarity, prior=UNUSUAL, below=ASTRAY * enough),
+        Hypothesis("settled pose", search.settled, below=enough),
+        Hypothesis("other sizes", search.other_sizes, below=enough),
+    ]
+
+
+class ImageSearch:
+    """Makes the attempts of each hypothesis for one subject. The pose search runs at most once."""
+
+    def __init__(self, finder: StartFinder, subject: Subject) -> None:
+        self.finder, self.subject = finder, subject
+        self._free = not finder.framing
+        self._tried_turns = [affine.turn_of(self._pose)]
+
+    @cached_property
+    def _poses(self) -> Poses:
+        return self.finder.pose.search(self.subject.picture)
+
+    @cached_property
+    def _pose(self) -> np.ndarray:
+        finder, subject = self.finder, self.subject
+        if finder.framing:
+            return finder.framing.pose(subject.picture)
+        if subject.marks:
+            return subject.marks.pose(finder.detector.sites, finder.pose.mirror)
+        return finder.pose.ranked(self._poses)[0] if subject.pose is None else subject.pose
+
+    @cached_property
+    def _picture(self) -> Picture:
+        return self.finder.with_polarity(self.subject.picture, self._pose)
+
+    @cached_property
+    def _votes(self) -> Votes:
+        return self.finder.detector.search(self._picture, self._pose)
+
+    def likeliest(self) -> Attempt:
+        return self.finder.judged(self._picture, self._votes.usual(), self.subject.share)
+
+    def through_marks(self) -> Attempt:
+        assert self.subject.marks
+        start = self.subject.marks.start(self.finder.detector, self._pose)
+        return self.finder.judged(self._picture, start, self.subject.share)
+
+    def initial_transform(self, _: Attempt) -> Iterator[Attempt]:
+        if self.subject.marks:
+            yield self.through_marks()
+
+    def looser(self, _: Attempt) -> Iterator[Attempt]:
+        if self._votes.dissent:
+            yield self.finder.judged(self._picture, self._votes.looser(), self.subject.share)
+
+    def unmirrored(self, leader: Attempt) -> Iterator[Attempt]:
+        if self._free and leader.warp.mirrored and not self.subject.marks:
+            yield from self._turned(next(p for p in self.finder.pose.ranked(self._poses) if np.linalg.det(p) > 0))
+
+    def rare_turn(self, _: Attempt) -> Iterator[Attempt]:
+        """The pose that scores best, however seldom the set lies that way."""
+        if self._free:
+            yield from self._turned(self._poses.matrices[self._poses.scores.argmax()])
+
+    def other_turns(self, _: Attempt) -> Iterator[Attempt]:
+        for pose in self.finder.pose.ranked(self._poses)[:TURNS] if self._free else ():
+            yield from self._turned(pose)
+
+    def other_polarity(self, leader: Attempt) -> Iterator[Attempt]:
+        if self._free:
+            yield from self._at(replace(leader.picture, inverted=not leader.picture.inverted), leader.warp.affine)
+
+    def settled(self, leader: Attempt) -> Iterator[Attempt]:
+        """Parts sought again from the pose that the leader's fit came to."""
+        return self._resized(leader, 1.0)
+
+    def other_sizes(self, leader: Attempt) -> Iterator[Attempt]:
+        for zoom in (ZOOM, 1 / ZOOM):
+            yield from self._resized(leader, zoom)
+
+    def _resized(self, leader: Attempt, zoom: float) -> Iterator[Attempt]:
+        if self._free:
+            pose = leader.warp.rebased(self.finder.judge.template.structure).affine
+            pose = pose @ self.finder.about_centre(zoom * np.eye(len(pose) - 1))
+            votes = self.finder.detector.search(leader.picture, pose)
+            for start in (votes.usual, *[votes.voted] * votes.dissent, votes.looser, votes.tighter):
+                yield self.finder.judged(leader.picture, start(), self.subject.share)
+
+    def _turned(self, pose: np.ndarray) -> Iterator[Attempt]:
+        """Unless a pose that lies alike has been tried."""
+        if not alike(affine.turn_of(pose[None]), np.array(self._tried_turns)).any():
+            self._tried_turns.append(affine.turn_of(pose))
+            yield from self._at(self.finder.with_polarity(self.subject.picture, pose), pose)
+
+    def _at(self, picture: Picture, pose: np.ndarray) -> Iterator[Attempt]:
+        votes = self.finder.detector.search(picture, pose)
+        for start in (votes.usual, *[votes.looser] * votes.dissent):
+            yield self.finder.judged(picture, start(), self.subject.share)
