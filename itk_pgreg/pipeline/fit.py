@@ -19,7 +19,7 @@ from itk_pgreg.groupwise.means import Mean
 from itk_pgreg.imaging.picture import Picture
 from itk_pgreg.model.fit import Fit, PartMatches
 from itk_pgreg.model.model import Model
-from itk_pgreg.pipeline.image_hypotheses import Subject, best_start
+from itk_pgreg.pipeline.image_hypotheses import ImageSearch, Subject, best_start
 from itk_pgreg.pipeline.verdict import judge_fit
 from itk_pgreg.starts.finder import Attempt, StartFinder
 from itk_pgreg.starts.from_landmarks import StartMarks
@@ -31,13 +31,13 @@ class Basis:
 
     Attributes
     ----------
-    norm : how well a right start agrees with the finder's mean.
+    norm : how well a right start agrees with the finder's mean. Without one, the images' own starts show it.
     conclude : from the fitted group and its starts, gives the model to judge it by, the group as that model sees it,
         and each image's matches in the model's frame.
     """
 
     finder: StartFinder
-    norm: AgreementNorm
+    norm: AgreementNorm | None
     schedule: Schedule
     mean: Mean
     conclude: Callable[[Group, list[Attempt]], tuple[Model, GroupState, list[PartMatches]]]
@@ -47,8 +47,11 @@ def fit_images(
     subjects: list[Subject], basis: Basis, workers: Runner, method: str = "mesh", watcher: Watcher | None = None
 ) -> tuple[Model, list[Fit]]:
     """Choose each image's start, fit it level by level, and judge it."""
-    with workers.stage("relearn", len(subjects)):
-        starts = workers.map(partial(best_start, basis.finder, basis.norm), subjects)
+    with workers.stage("relearn", 2 * len(subjects)):
+        searches = [ImageSearch(basis.finder, subject) for subject in subjects]
+        starts = workers.map(ImageSearch.likeliest, searches)
+        norm = basis.norm or AgreementNorm.of(np.array([start.agreement for start in starts]))
+        starts = workers.map(partial(best_start, norm=norm), searches, starts)
     shares = shares_of(np.array([start.agreement for start in starts]))
     group = Group([s.picture for s in starts], [s.warp for s in starts], basis.finder.detector.frame, shares)
     if watcher:

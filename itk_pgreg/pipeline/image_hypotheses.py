@@ -47,21 +47,21 @@ class Subject:
     share: float = 0.0
     kept: Attempt | None = None
 
+    @property
+    def is_settled(self) -> bool:
+        """Whether the user has said what its start is."""
+        return bool(self.kept or (self.marks and not self.marks.rough))
 
-def best_start(finder: StartFinder, norm: AgreementNorm, subject: Subject) -> Attempt:
+
+def best_start(search: ImageSearch, first: Attempt, norm: AgreementNorm) -> Attempt:
     """The start with the best score: its agreement after a short fit, times its prior, less its bending."""
-    if subject.kept:
-        return subject.kept
-    search = ImageSearch(finder, subject)
-    if subject.marks and not subject.marks.rough:
-        return search.through_marks()
     enough = max(norm.typical - 2 * norm.spread, POOR * norm.typical, 1e-6)
 
     def bending(attempt: Attempt, highest: float) -> float:
         return (STRAIN + ODD_STRAIN * max(0, 0.95 - highest / enough)) * attempt.strain
 
-    hypotheses = hypotheses_of(search, norm.typical, enough)
-    return choose(search.likeliest(), hypotheses, lambda attempt: attempt.agreement, bending).candidate
+    hypotheses = [] if search.subject.is_settled else hypotheses_of(search, norm.typical, enough)
+    return choose(first, hypotheses, lambda attempt: attempt.agreement, bending).candidate
 
 
 def hypotheses_of(search: ImageSearch, typical: float, enough: float) -> list[Hypothesis[Attempt]]:
@@ -84,7 +84,7 @@ class ImageSearch:
     def __init__(self, finder: StartFinder, subject: Subject) -> None:
         self.finder, self.subject = finder, subject
         self._free = not finder.framing
-        self._tried_turns = [affine.turn_of(self._pose)]
+        self._other_poses: list[np.ndarray] = []
 
     @cached_property
     def _poses(self) -> Poses:
@@ -108,16 +108,18 @@ class ImageSearch:
         return self.finder.detector.search(self._picture, self._pose)
 
     def likeliest(self) -> Attempt:
+        if self.subject.is_settled:
+            return self.subject.kept or self._through_marks()
         return self.finder.judged(self._picture, self._votes.usual(), self.subject.share)
 
-    def through_marks(self) -> Attempt:
+    def _through_marks(self) -> Attempt:
         assert self.subject.marks
         start = self.subject.marks.start(self.finder.detector, self._pose)
         return self.finder.judged(self._picture, start, self.subject.share)
 
     def initial_transform(self, _: Attempt) -> Iterator[Attempt]:
         if self.subject.marks:
-            yield self.through_marks()
+            yield self._through_marks()
 
     def looser(self, _: Attempt) -> Iterator[Attempt]:
         if self._votes.dissent:
@@ -158,8 +160,8 @@ class ImageSearch:
 
     def _turned(self, pose: np.ndarray) -> Iterator[Attempt]:
         """Unless a pose that lies alike has been tried."""
-        if not alike(affine.turn_of(pose[None]), np.array(self._tried_turns)).any():
-            self._tried_turns.append(affine.turn_of(pose))
+        if not alike(affine.turn_of(pose[None]), affine.turn_of(np.array([self._pose, *self._other_poses]))).any():
+            self._other_poses.append(pose)
             yield from self._at(self.finder.with_polarity(self.subject.picture, pose), pose)
 
     def _at(self, picture: Picture, pose: np.ndarray) -> Iterator[Attempt]:

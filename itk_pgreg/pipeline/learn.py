@@ -35,5 +35,5 @@ def learn(job: Job, units: np.ndarray) -> tuple[Model, list[Fit]]:
         approach = Approach(first.foreground, finder.framing, job.settings.mirror, sites, radii, schedule, mean)
         return *train_model(group, matches, approach, units, job.rng, job.workers), matches
 
-    basis = Basis(finder, first.state.norm, schedule, mean, conclude)
+    basis = Basis(finder, None, schedule, mean, conclude)
     return fit_images(first.subjects(job), basis, job.workers, watcher=job.watcher)
