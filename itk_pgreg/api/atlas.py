@@ -210,6 +210,8 @@ class Atlas(Result):
 
     def landmarks(self, image: Key) -> np.ndarray:
         """An image's landmarks ``(n, D)`` in pixels, in the order of `landmark_names`; NaN where there is none."""
+        if self.marking.points and self.name_or_atlas(image) == ATLAS:
+            return self.marking.points.points[:, ::-1].copy()
         return next(self.transferred([self.row(image)]))[1].points[:, ::-1]
 
     def export_landmarks(self, path: str | os.PathLike, format: str, *, overwrite: bool = False) -> list[str]:
