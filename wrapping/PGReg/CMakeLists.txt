@@ -4,9 +4,11 @@ set(MODULE_PYTHON_SCRIPTS
   ${MODULE_NAME}.py
   ${MODULE_NAME}Lib/__init__.py
   ${MODULE_NAME}Lib/background.py
-  ${MODULE_NAME}Lib/install.py
+  ${MODULE_NAME}Lib/environment.py
   ${MODULE_NAME}Lib/logic.py
   ${MODULE_NAME}Lib/nodes.py
+  ${MODULE_NAME}Lib/result.py
+  ${MODULE_NAME}Lib/unsent.py
   ${MODULE_NAME}Lib/worker.py
   )
 

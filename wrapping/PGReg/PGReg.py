@@ -7,7 +7,7 @@ from typing import Any
 
 import qt
 import slicer
-from PGRegLib import install
+from PGRegLib import environment
 from PGRegLib.background import Job
 from PGRegLib.logic import ATLAS, Logic
 from slicer.ScriptedLoadableModule import ScriptedLoadableModule, ScriptedLoadableModuleWidget
@@ -39,6 +39,7 @@ class PGRegWidget(ScriptedLoadableModuleWidget):
         self.job: Job | None = None
         self.volumes: list[Any] = []
         self.names: list[str] = []
+        ui.environment.setText(environment.remembered())
         self.timer = qt.QTimer()
         self.timer.setInterval(POLL_MILLISECONDS)
         for signal, action in (
@@ -46,9 +47,12 @@ class PGRegWidget(ScriptedLoadableModuleWidget):
             (ui.fromFolder.toggled, self.list_volumes),
             (ui.browseImages.clicked, partial(self.browse, ui.imageFolder)),
             (ui.browseResult.clicked, partial(self.browse, ui.resultFolder)),
-            (ui.registerButton.clicked, self.register),
+            (ui.browseEnvironment.clicked, partial(self.browse, ui.environment)),
+            (ui.environment.textChanged, lambda: environment.remember(ui.environment.property("text"))),
+            (ui.buildButton.clicked, self.build),
+            (ui.registerButton.clicked, partial(self.with_environment, self.register)),
             (ui.cancelButton.clicked, self.cancel),
-            (ui.openButton.clicked, self.open),
+            (ui.openButton.clicked, partial(self.with_environment, self.open)),
             (ui.reportButton.clicked, self.open_report),
             (ui.imageChoice.activated, self.show_chosen),
             (ui.previousButton.clicked, partial(self.step, -1)),
@@ -69,6 +73,7 @@ class PGRegWidget(ScriptedLoadableModuleWidget):
     def cleanup(self) -> None:
         self.timer.stop()
         self.cancel()
+        self.logic.close()
         slicer.mrmlScene.RemoveObserver(self.observer)
 
     def guarded(self, action: Callable[[], object]) -> Callable[..., None]:
@@ -86,6 +91,8 @@ class PGRegWidget(ScriptedLoadableModuleWidget):
                 widget.setVisible(busy)
             ui.review.setEnabled(not busy and self.logic.atlas is not None)
             ui.marks.setEnabled(not busy and bool(self.logic.current))
+            waiting = ", ".join(self.logic.unsent_images())
+            ui.unsent.setText(waiting and f"Points are waiting to be sent on {waiting}.")
 
         return slot
 
@@ -113,25 +120,39 @@ class PGRegWidget(ScriptedLoadableModuleWidget):
     def image_folder(self) -> Path | None:
         return self.folder(self.ui.imageFolder, "image") if self.ui.fromFolder.property("checked") else None
 
-    def require_package(self) -> None:
-        if install.is_installed():
+    # The Python environment
+
+    def with_environment(self, action: Callable[[], None]) -> None:
+        """Do `action`. If it finds no environment, offer to build one, and then do it."""
+        try:
+            action()
+        except environment.Missing as error:
+            self.ui.message.setText(str(error))
+            if environment.base_python():
+                self.build(f"{error.cause}\n\n", action)
+
+    def build(self, cause: str = "", then: Callable[[], None] = lambda: None) -> None:
+        def built() -> None:
+            self.ui.environment.setText(str(environment.built()))
+            self.ui.message.setText("The Python environment is ready.")
+            then()
+
+        if not (python := environment.base_python()):
+            raise ValueError(environment.NO_PYTHON)
+        question = f"Build a Python environment for itk_pgreg in {environment.built()}? It takes about 2.5 GB."
+        if not slicer.util.confirmOkCancelDisplay(cause + question):
             return
-        question = "This module needs the itk_pgreg package and its libraries, which take about 2 GB. Install them?"
-        if not slicer.util.confirmOkCancelDisplay(question):
-            raise ValueError("itk_pgreg is not installed.")
-        source = install.own_source() or Path(
-            qt.QFileDialog.getExistingDirectory(self.parent, "Choose the folder of the itk_pgreg source", "")
+        source = environment.own_source() or qt.QFileDialog.getExistingDirectory(
+            self.parent, "Choose the folder of the itk_pgreg source", ""
         )
-        if not install.is_source(source):
-            raise ValueError(f"{source} is not the source of itk_pgreg.")
-        with slicer.util.tryWithErrorDisplay("itk_pgreg could not be installed.", waitCursor=True):
-            slicer.util.pip_install([str(source.resolve())])
+        if source:
+            self.logic.close()  # its process may be running from the environment that is replaced
+            self.start(Job(environment.build_steps(python, Path(source))), built)
 
     # Long work
 
     def register(self) -> None:
         ui, images, output = self.ui, self.image_folder(), self.folder(self.ui.resultFolder, "result")
-        self.require_package()
         volumes = [self.volumes[k] for k in sorted(ui.volumeList.row(item) for item in ui.volumeList.selectedItems())]
         options = {"mirror": ui.mirror.property("checked"), "overwrite": ui.overwrite.property("checked")}
         self.start(self.logic.register(images or volumes, output, **options), self.open)
@@ -166,14 +187,12 @@ class PGRegWidget(ScriptedLoadableModuleWidget):
         if job.error or job.cancelled:
             raise ValueError(job.error or "Cancelled.")
         self.then()
-        self.ui.message.setText(" ".join([self.ui.message.property("text"), *job.notes]))
+        self.ui.message.setText(" ".join([self.ui.message.property("text"), *job.notes]).strip())
 
     # The result
 
     def open(self) -> None:
-        result = self.folder(self.ui.resultFolder, "result")
-        self.require_package()
-        self.logic.open(result, self.image_folder())
+        self.logic.open(self.folder(self.ui.resultFolder, "result"), self.image_folder())
         rows = self.logic.worst_first()
         self.names = [ATLAS, *(row.image for row in rows)]
         self.ui.imageChoice.clear()

@@ -1,7 +1,7 @@
-"""What the module does to a scene. It needs no Qt, and imports the package only once it is asked to work."""
+"""What the module does to a scene. It needs no Qt, and reaches the package only through other processes."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -9,13 +9,16 @@ from typing import Any
 import numpy as np
 import SimpleITK as sitk
 
-from PGRegLib import nodes
+from PGRegLib import environment, nodes, unsent
 from PGRegLib.background import Job
+from PGRegLib.result import Result
 
 ATLAS = "atlas.nrrd"
 WORST_FIRST = ("failed", "doubtful", "ok")
 SOURCE = "PGReg.image"
 """The attribute that holds a volume's name in the result, so that renaming the node does no harm."""
+UNMOVED = 1e-3
+"""Pixels. A point that is no further from where it was put has only been rounded."""
 
 
 class Logic:
@@ -23,7 +26,7 @@ class Logic:
 
     Attributes
     ----------
-    atlas : the open `itk_pgreg.Atlas`, or None.
+    atlas : the open `Result`, or None.
     current, volume, markups : the image that is shown, its node, and the point list of its landmarks.
     """
 
@@ -33,17 +36,18 @@ class Logic:
         self.current = ""
         self.volume: Any = None
         self.markups: Any = None
-        self._files: dict[str, Any] = {}
         self._mean: Any = None
         self._shown: list[Any] = []
+        self._saved: dict[str, np.ndarray] = {}
+        self._sending: list[tuple[Job, unsent.Points]] = []
 
     # Long work
 
     def register(self, images: Path | Sequence[Any], output: Path, **options: Any) -> Job:
         """Start on a folder, or on volume nodes. `options` are keywords of `itk_pgreg.register`."""
-        scratch = TemporaryDirectory(prefix="pgreg-")
-        inputs = str(images) if isinstance(images, Path) else self._export(images, Path(scratch.name))
-        return Job({"images": inputs, "output": str(output), **options}, scratch)
+        worker, scratch = environment.worker(), TemporaryDirectory(prefix="pgreg-", ignore_cleanup_errors=True)
+        inputs = images if isinstance(images, Path) else self._export(images, Path(scratch.name))
+        return Job({"starting": [*worker, "register"]}, {"images": inputs, "output": output, **options}, scratch)
 
     def _export(self, volumes: Sequence[Any], folder: Path) -> dict[str, str]:
         if len(volumes) < 2:
@@ -63,51 +67,68 @@ class Logic:
         return files
 
     def send_marks(self, markups: Any = None) -> Job:
-        """Start transferring the points placed on the current image, by default those of `markups`, to all."""
-        markups, points = markups or self.markups, {}
-        to_pixels = np.linalg.inv(nodes.pixel_to_ras(self.volume))
-        for k in range(markups.GetNumberOfControlPoints()):
-            if markups.GetNthControlPointPositionStatus(k) != markups.PositionDefined:
-                continue
-            label, point = markups.GetNthControlPointLabel(k), list(markups.GetNthControlPointPosition(k))
-            if not label or label in points:
+        """Start transferring points of the current image to all: those of `markups`, or those placed or moved."""
+        labels = set()
+        for k, label, _ in self._placed(markups or self.markups):
+            if not label or label in labels:
                 raise ValueError(f"Point {k + 1} needs a label of its own.")
-            if markups.GetParentTransformNode() is not self.volume.GetParentTransformNode():
-                self.volume.TransformPointFromWorld(markups.GetNthControlPointPositionWorld(k), point)
-            points[label] = nodes.moved(to_pixels, np.array(point))[: len(self.atlas.model.frame)].tolist()
+            labels.add(label)
+        own = markups in (None, self.markups)
+        points = self._edits() if own else [(label, point) for _, label, point in self._placed(markups)]
         if not points:
-            raise ValueError("Place some points first.")
-        return Job({"output": str(self.atlas.folder), "marks": {self.current: points}}, TemporaryDirectory())
+            raise ValueError("Place some points first, or move one.")
+        marks = {self.current: {label: point[: self.atlas.dimension].tolist() for label, point in points}}
+        job = Job({"sending": [*environment.worker(), "mark"]}, {"result": self.atlas.folder, "marks": marks})
+        if own:
+            self._sending.append((job, points))
+        return job
+
+    def _placed(self, markups: Any) -> Iterator[tuple[int, str, np.ndarray]]:
+        """The number and label of each point that has a place, and that place in the current image's pixels."""
+        to_pixels = np.linalg.inv(nodes.pixel_to_ras(self.volume))
+        apart = markups.GetParentTransformNode() is not self.volume.GetParentTransformNode()
+        for k in range(markups.GetNumberOfControlPoints()):
+            if markups.GetNthControlPointPositionStatus(k) == markups.PositionDefined:
+                point = list(markups.GetNthControlPointPosition(k))
+                if apart and self.scene.IsNodePresent(self.volume):
+                    self.volume.TransformPointFromWorld(markups.GetNthControlPointPositionWorld(k), point)
+                yield k, markups.GetNthControlPointLabel(k), nodes.moved(to_pixels, np.array(point))
+
+    def _edits(self) -> unsent.Points:
+        """The points of the current image that are neither as the result gave them nor as it has since taken them."""
+        saved = self._saved | {label: point for job, sent in self._sending if job.succeeded for label, point in sent}
+        return [
+            (label, point)
+            for _, label, point in self._placed(self.markups)
+            if not np.allclose(point, saved.get(label, np.nan), rtol=0, atol=UNMOVED)
+        ]
 
     # The result
 
     def open(self, result: Path, images: Path | None = None) -> None:
         """Load a result and its atlas. Its images are found in the folder `images`, or else in the scene."""
-        import itk_pgreg
-        from itk_pgreg.study.sources import sources_of
-
-        atlas, files = itk_pgreg.load(result), {s.name: s for s in sources_of(images)} if images else {}
+        atlas = Result(result, images)
         self.close()
-        self.atlas, self._files = atlas, files
-        self._mean = nodes.add_volume(self.scene, atlas.mean_image("SimpleITK"), "Atlas")
+        self.atlas = atlas
+        self._mean = nodes.add_volume(self.scene, atlas.mean_image, "Atlas")
 
     def reload(self) -> None:
         """Take up the landmarks that a job has written."""
-        import itk_pgreg
-
-        self.atlas = itk_pgreg.load(self.atlas.folder)
+        self.atlas.reload()
 
     def close(self) -> None:
-        """Remove the nodes that were made for this result."""
-        self._remove([*self._shown, self._mean])
-        self.atlas = self.volume = self.markups = self._mean = None
-        self.current, self._shown = "", []
+        """Remove the nodes that were made for this result, except those of unsent points, and end its process."""
+        self._put_away()
+        self._remove([self._mean])
+        if self.atlas:
+            self.atlas.close()
+        self.atlas = self._mean = None
 
     @property
     def mean(self) -> Any:
         """The atlas's volume node."""
         if not self.scene.IsNodePresent(self._mean):
-            self._mean = nodes.add_volume(self.scene, self.atlas.mean_image("SimpleITK"), "Atlas")
+            self._mean = nodes.add_volume(self.scene, self.atlas.mean_image, "Atlas")
         return self._mean
 
     def summary(self) -> str:
@@ -124,50 +145,58 @@ class Logic:
             ((row.marking_order, row.image) for row in self.atlas.rows if row.marking_order), default=(0, ATLAS)
         )[1]
 
+    def unsent_images(self) -> list[str]:
+        """The images, other than the current one, whose points have been kept but not sent."""
+        return unsent.images(self.scene, self.atlas.identity) if self.atlas else []
+
     # One image
 
     def show(self, name: str, on_atlas: bool = False) -> None:
         """Put an image, its transform and its landmarks into the scene, in place of the last image's.
 
         With `on_atlas`, the image and its landmarks lie under the transform. A user's own volume is never changed:
-        what is shown is a second node over the same pixels.
+        what is shown is a second node over the same pixels. Unsent points are kept until their image is shown again.
         """
+        # All that can fail comes before the scene is changed.
+        landmarks = self.atlas.landmarks(name)
+        atlas_to_image = None if name == ATLAS else self.atlas.atlas_to_image(name)
         volume = self._volume_of(name)
-        self._remove(self._shown)
+        self._put_away()
         self.current, self.volume = name, volume
         self.markups = self.scene.AddNewNodeByClass("vtkMRMLMarkupsFiducialNode", "Landmarks")
         self.markups.CreateDefaultDisplayNodes()
         self._shown = [self.markups]
-        if name != ATLAS:
-            transform = self.add_transform(name, volume)
+        if atlas_to_image is not None:
+            to_ras = nodes.pixel_to_ras(volume) @ np.linalg.inv(self.atlas.row(name).to_physical)
+            transform = nodes.add_transform(self.scene, atlas_to_image, to_ras, f"{name} to atlas")
             self._shown += [volume, transform]
             for node in (volume, self.markups) if on_atlas else ():
                 node.SetAndObserveTransformNodeID(transform.GetID())
-        if self.atlas.landmark_names:
-            pixels = self.atlas.marking.points.points[:, ::-1] if name == ATLAS else self.atlas.landmarks(name)
-            for label, point in zip(self.atlas.landmark_names, nodes.moved(nodes.pixel_to_ras(volume), pixels)):
-                k = self.markups.AddControlPoint(np.nan_to_num(point).tolist(), label)
-                if np.isnan(point).any():
-                    self.markups.UnsetNthControlPointPosition(k)
+        self._add_points(landmarks)
+
+    def _add_points(self, landmarks: dict[str, np.ndarray]) -> None:
+        """The result's landmarks, with the unsent points in place of those that have their labels."""
+        self._saved, self._sending = {label: nodes.padded(point) for label, point in landmarks.items()}, []
+        kept = unsent.lists(self.scene, self.atlas.identity, self.current)
+        points = unsent.laid_over(self._saved, kept)
+        for label, point in points:
+            ras = nodes.moved(nodes.pixel_to_ras(self.volume), point)
+            k = self.markups.AddControlPoint(np.nan_to_num(ras).tolist(), label)
+            if np.isnan(point).any():
+                self.markups.UnsetNthControlPointPosition(k)
+        self._remove(kept)
         # Slicer numbers a new point by how many came before it, which could repeat an existing label.
-        self.markups.SetControlPointLabelFormat(self._unused_prefix() + "%d")
-
-    def _unused_prefix(self) -> str:
         prefix = "L"
-        while any(
-            name.removeprefix(prefix).isdecimal() and name.startswith(prefix) for name in self.atlas.landmark_names
-        ):
+        while any(label.startswith(prefix) and label.removeprefix(prefix).isdecimal() for label, _ in points):
             prefix += "'"
-        return prefix
+        self.markups.SetControlPointLabelFormat(prefix + "%d")
 
-    def add_transform(self, name: str, volume: Any) -> Any:
-        """A transform node that puts `volume`, which holds the image `name`, onto the atlas."""
-        from itk_pgreg.io.raster import place
-
-        geometry = self.atlas.geometries[name]
-        grid = place(sitk.Image([1] * len(geometry.shape), sitk.sitkUInt8), geometry.to_physical)
-        to_ras = nodes.pixel_to_ras(volume) @ np.linalg.inv(nodes.pixel_to_lps(grid))
-        return nodes.add_transform(self.scene, self.atlas.atlas_to_image(name, "SimpleITK"), to_ras, f"{name} to atlas")
+    def _put_away(self) -> None:
+        """Take the current image out of the scene, and keep what was done to its points."""
+        if self.current and self.scene.IsNodePresent(self.markups) and (edits := self._edits()):
+            unsent.keep(self.scene, self.atlas.identity, self.current, edits, nodes.pixel_to_ras(self.volume))
+        self._remove(self._shown)
+        self.current, self.volume, self.markups, self._shown = "", None, None, []
 
     def _volumes(self) -> list[Any]:
         return list(self.scene.GetNodesByClass("vtkMRMLScalarVolumeNode"))
@@ -180,11 +209,7 @@ class Logic:
     def _volume_of(self, name: str) -> Any:
         if name == ATLAS:
             return self.mean
-        if name in self._files:
-            try:
-                image = self._files[name].read().image()
-            except ValueError as error:
-                raise ValueError(f"{name}: {error}") from error
+        if (image := self.atlas.image(name)) is not None:
             self._check_grid(name, image)
             return nodes.add_volume(self.scene, image, name)
         volumes, names = [v for v in self.user_volumes() if v.GetImageData()], (name, self.atlas.row(name).id)
@@ -200,11 +225,9 @@ class Logic:
 
     def _check_grid(self, name: str, image: sitk.Image) -> None:
         """Slicer reverses the slices of a left-handed volume as it loads it, so the size alone proves nothing."""
-        from itk_pgreg.io.raster import frame_of
-
-        geometry = self.atlas.geometries[name]
-        if image.GetSize()[::-1] != geometry.shape or not any(
-            np.allclose(frame_of(image), frame, atol=1e-3) for frame in (geometry.to_file, geometry.to_physical)
+        row = self.atlas.row(name)
+        if image.GetSize() != row.size or not any(
+            np.allclose(nodes.pixel_to_lps(image), frame, atol=1e-3) for frame in (row.to_file, row.to_physical)
         ):
             raise ValueError(f"{name} is not on the grid that was registered; open the result with its image folder.")
 

@@ -21,14 +21,16 @@ def moved(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
     return padded(points) @ matrix[:3, :3].T + matrix[:3, 3]
 
 
-def _matrix(linear: Any, offset: Any) -> np.ndarray:
+def matrix_of(linear: Any, offset: Any) -> np.ndarray:
+    """The ``(4, 4)`` form of an affine map of the plane or of space."""
     matrix, dimension = np.eye(4), len(offset)
     matrix[:dimension, :dimension], matrix[:dimension, 3] = np.reshape(linear, (dimension, -1)), offset
     return matrix
 
 
 def pixel_to_lps(image: sitk.Image) -> np.ndarray:
-    return _matrix(np.reshape(image.GetDirection(), (image.GetDimension(), -1)) * image.GetSpacing(), image.GetOrigin())
+    direction = np.reshape(image.GetDirection(), (image.GetDimension(), -1))
+    return matrix_of(direction * image.GetSpacing(), image.GetOrigin())
 
 
 def pixel_to_ras(volume: Any) -> np.ndarray:
@@ -82,7 +84,7 @@ def add_transform(scene: Any, atlas_to_image: sitk.CompositeTransform, image_to_
     grid.SetDisplacementGridData(data)
     grid.SetInterpolationModeToLinear()
     linear = vtk.vtkTransform()
-    linear.SetMatrix((image_to_ras @ _matrix(affine.GetMatrix(), affine.GetTranslation()) @ FLIP).ravel())
+    linear.SetMatrix((image_to_ras @ matrix_of(affine.GetMatrix(), affine.GetTranslation()) @ FLIP).ravel())
     whole = vtk.vtkGeneralTransform()
     whole.Concatenate(linear)
     whole.Concatenate(grid)

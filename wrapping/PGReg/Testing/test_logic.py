@@ -1,7 +1,9 @@
 """The logic against real MRML nodes."""
 
 import shutil
+import subprocess
 import time
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -9,8 +11,6 @@ import SimpleITK as sitk
 import slicer
 from PGRegLib import nodes
 from PGRegLib.logic import ATLAS, Logic
-
-import itk_pgreg
 
 TO_RAS = np.array([-1, -1, 1])
 
@@ -24,7 +24,8 @@ def study(request):
 def logic(scene, study, tmp_path):
     logic = Logic(scene)
     logic.open(shutil.copytree(study.result, tmp_path / "result"), study.images)
-    return logic
+    yield logic
+    logic.close()
 
 
 def finish(job):
@@ -40,6 +41,11 @@ def points_of(markups, world=False):
 def by_itk(transform, ras):
     lps = (ras * TO_RAS)[:, : transform.GetDimension()]
     return nodes.padded(np.array([transform.TransformPoint(point) for point in lps])) * TO_RAS
+
+
+def stored(study, name):
+    """A transform as the package has written it."""
+    return sitk.ReadTransform(study.result / "transforms" / f"{name}.h5")
 
 
 def test_our_volumes_lie_where_slicer_reads_their_files(logic, study):
@@ -59,7 +65,8 @@ def test_a_point_moved_by_slicer_lands_where_ours_does(logic, study):
             logic.markups.AddControlPoint(point.tolist())
         on_atlas = points_of(logic.markups, world=True)
         assert np.abs(on_atlas - joints).max() > 10
-        assert np.linalg.norm(by_itk(logic.atlas.atlas_to_image(name), on_atlas) - joints, axis=1).max() < 0.05
+        ours = stored(study, name.replace(".mha", ".atlas_to_image"))
+        assert np.linalg.norm(by_itk(ours, on_atlas) - joints, axis=1).max() < 0.05
         back = logic.volume.GetParentTransformNode().GetTransformFromParent()
         assert np.linalg.norm([back.TransformPoint(point) for point in on_atlas] - joints, axis=1).max() < 0.05
 
@@ -70,14 +77,14 @@ def test_slicer_reads_our_transform_files(logic, study):
     storage = logic.scene.AddNewNodeByClass("vtkMRMLTransformStorageNode")
     storage.SetFileName(str(study.result / "transforms" / "hand3.atlas_to_image.h5"))
     assert storage.ReadData(node)
-    points = by_itk(logic.atlas.image_to_atlas("hand3"), study.joints["hand3.mha"])
+    points = by_itk(stored(study, "hand3.image_to_atlas"), study.joints["hand3.mha"])
     theirs = [node.GetTransformFromParent().TransformPoint(point) for point in points]
-    misses = np.linalg.norm(theirs - by_itk(logic.atlas.atlas_to_image("hand3"), points), axis=1)
+    misses = np.linalg.norm(theirs - by_itk(stored(study, "hand3.atlas_to_image"), points), axis=1)
     assert misses.max() < 0.3
 
 
 @pytest.mark.parametrize("on_atlas", [False, True])
-def test_points_on_one_image_reach_all(logic, study, on_atlas):
+def test_points_on_one_image_reach_all(logic, study, sources, on_atlas):
     logic.show("hand1.mha", on_atlas)
     for k, point in enumerate(study.joints["hand1.mha"]):
         logic.markups.AddControlPoint(point.tolist(), f"L{k}")
@@ -92,7 +99,7 @@ def test_points_on_one_image_reach_all(logic, study, on_atlas):
     logic.markups.SetNthControlPointPosition(3, *(joints[3] + (2, 0, 0)))
     finish(logic.send_marks())
     logic.reload()
-    assert [mark.landmark for mark in logic.atlas.marking.manual if mark.image == name] == ["L3"]
+    assert [label for label, source in sources(logic.atlas.folder, name).items() if source == "manual"] == ["L3"]
     logic.show(ATLAS)
     new = logic.markups.AddControlPoint([0, 0, 0])
     assert logic.markups.GetNthControlPointLabel(new) not in logic.atlas.landmark_names
@@ -101,7 +108,7 @@ def test_points_on_one_image_reach_all(logic, study, on_atlas):
 def test_a_users_own_list_is_taken_in_world_coordinates(logic, study):
     logic.show("hand2.mha", on_atlas=True)
     own = logic.scene.AddNewNodeByClass("vtkMRMLMarkupsFiducialNode")
-    own.AddControlPoint(by_itk(logic.atlas.image_to_atlas("hand2"), study.joints["hand2.mha"])[5].tolist(), "knuckle")
+    own.AddControlPoint(by_itk(stored(study, "hand2.image_to_atlas"), study.joints["hand2.mha"])[5].tolist(), "knuckle")
     finish(logic.send_marks(own))
     logic.reload()
     logic.show("hand2.mha")
@@ -116,6 +123,39 @@ def test_stepping_leaves_no_nodes_behind(logic, study):
     assert logic.scene.GetNumberOfNodes() == count
     logic.close()
     assert logic.scene.GetNumberOfNodesByClass("vtkMRMLDisplayableNode") == 0
+
+
+def test_stepping_starts_no_process_unless_the_reader_has_died(logic, study, monkeypatch):
+    monkeypatch.setattr(subprocess, "Popen", started := Mock(wraps=subprocess.Popen))
+    for name in study.joints:
+        logic.show(name)
+    assert started.call_count == 0
+    logic.atlas._process.kill()
+    logic.atlas._process.wait()
+    logic.show("hand0.mha")
+    assert (logic.current, started.call_count) == ("hand0.mha", 1)
+    process = logic.atlas._process
+    logic.close()
+    assert process.poll() is not None
+
+
+def test_the_reader_ends_when_slicer_does(scene, planes):
+    (logic := Logic(scene)).open(planes.result)
+    logic.atlas._process.stdin.close()
+    assert logic.atlas._process.wait(30) == 0
+
+
+def test_a_colour_file_comes_through_and_a_damaged_one_is_named(scene, planes, tmp_path):
+    images = shutil.copytree(planes.images, tmp_path / "Hände & Füße")
+    grey = sitk.ReadImage(planes.images / "hand0.mha")
+    colour = sitk.Compose([sitk.Cast(sitk.RescaleIntensity(grey, 0, top), sitk.sitkUInt8) for top in (255, 200, 100)])
+    sitk.WriteImage(colour, images / "hand0.mha")
+    (images / "hand1.mha").write_bytes((images / "hand1.mha").read_bytes()[:1000])
+    (logic := Logic(scene)).open(planes.result, images)
+    with pytest.raises(ValueError, match="^hand1.mha: "):
+        logic.show("hand1.mha")
+    logic.show("hand0.mha")
+    assert np.array_equal(slicer.util.arrayFromVolume(logic.volume)[0], sitk.GetArrayFromImage(colour))
 
 
 def test_loaded_volumes_with_one_name_and_one_in_a_sagittal_plane(scene, planes, tmp_path):
@@ -162,7 +202,7 @@ def test_a_job_reports_progress_and_can_be_cancelled(scene, planes, tmp_path):
     job.cancel()
     job.wait(10)
     assert (job.running, job.cancelled, job.error) == (False, True, "")
-    with pytest.raises(itk_pgreg.InputError, match="unfinished"):
+    with pytest.raises(ValueError, match="unfinished"):
         Logic(scene).open(tmp_path)
 
 

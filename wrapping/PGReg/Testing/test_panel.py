@@ -2,21 +2,20 @@
 
 import os
 import shutil
+import subprocess
 import sys
-from contextlib import nullcontext
 from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import Mock
+from zipfile import ZipFile
 
 import numpy as np
 import pytest
 import SimpleITK as sitk
 import slicer
-from PGRegLib import install
+from PGRegLib import environment
 from PySide6 import QtCore, QtUiTools, QtWidgets
-
-import itk_pgreg
 
 MODULE = Path(__file__).parents[1]
 os.environ["QT_QPA_PLATFORM"] = "offscreen"
@@ -49,8 +48,7 @@ def panel(scene, monkeypatch):
         "childWidgetVariables": lambda top: SimpleNamespace(
             **{child.objectName(): child for child in top.findChildren(QtWidgets.QWidget)}
         ),
-        "tryWithErrorDisplay": lambda *_, **__: nullcontext(),
-        **{name: Mock() for name in ("setSliceViewerLayers", "confirmOkCancelDisplay", "pip_install")},
+        **{name: Mock() for name in ("setSliceViewerLayers", "confirmOkCancelDisplay")},
     }.items():
         monkeypatch.setattr(slicer.util, name, value)
     monkeypatch.setattr(sys, "excepthook", raised := Mock())  # where Qt sends an error in a slot
@@ -71,7 +69,7 @@ def wait(panel):
     return texts
 
 
-def test_from_a_folder_to_landmarks_on_every_image(panel, planes, tmp_path):
+def test_from_a_folder_to_landmarks_on_every_image(panel, planes, sources, tmp_path):
     ui, images = panel.ui, shutil.copytree(planes.images, tmp_path / "images")
     noise = np.random.default_rng(0).integers(0, 255, (200, 200), np.uint8)
     sitk.WriteImage(sitk.GetImageFromArray(noise), images / "noise.png")
@@ -99,10 +97,16 @@ def test_from_a_folder_to_landmarks_on_every_image(panel, planes, tmp_path):
     slicer.modules.markups.logic().SetActiveListID.assert_called_with(panel.logic.markups)
     for point in planes.joints[panel.logic.current][:4]:
         panel.logic.markups.AddControlPoint(point.tolist())
+    marked = panel.logic.current
+    ui.onAtlas.click()
+    ui.nextButton.click()
+    assert ui.unsent.text() == f"Points are waiting to be sent on {marked}."
+    ui.bestButton.click()
     ui.sendButton.click()
     wait(panel)
     assert ui.message.text() == "4 landmarks are in landmarks.csv."
-    assert np.isfinite(itk_pgreg.load(tmp_path / "result").landmarks("hand4")).sum() == 8
+    assert list(sources(tmp_path / "result", marked).values()) == ["manual"] * 4 and not ui.unsent.text()
+    assert np.isfinite([*panel.logic.atlas.landmarks("hand4.mha").values()]).sum() == 8
     ui.reportButton.click()
     assert Path(sys.modules["qt"].QDesktopServices.openUrl.call_args.args[0].toLocalFile()).is_file()
 
@@ -141,15 +145,67 @@ def test_errors_appear_in_the_panel(panel, planes):
     assert ui.message.textFormat() == QtCore.Qt.TextFormat.PlainText
 
 
-@pytest.mark.parametrize("agreed", [False, True])
-def test_the_package_is_installed_from_its_source_after_asking(panel, planes, monkeypatch, agreed):
-    monkeypatch.setattr(install, "is_installed", lambda: False)
-    slicer.util.confirmOkCancelDisplay.return_value = agreed
-    panel.ui.imageFolder.setText(str(planes.images))
-    panel.ui.resultFolder.setText(str(planes.result))
+def ask_to_open(panel, study):
+    panel.ui.imageFolder.setText(str(study.images))
+    panel.ui.resultFolder.setText(str(study.result))
     panel.ui.openButton.click()
-    assert [call.args for call in slicer.util.pip_install.call_args_list] == [([str(MODULE.parents[1])],)] * agreed
-    assert panel.ui.review.isEnabled() == agreed
+
+
+def small_source(folder, python):
+    """Installs at once and offline: its wheel only points at the libraries of `python`."""
+    code = "import site; print(site.getsitepackages()[0])"
+    libraries = subprocess.check_output([python, "-c", code], text=True).strip()
+    (folder / "itk_pgreg").mkdir(parents=True)
+    (folder / "itk_pgreg" / "__init__.py").touch()
+    (folder / "pyproject.toml").write_text('[build-system]\nrequires=[]\nbuild-backend="backend"\nbackend-path=["."]')
+    (folder / "backend.py").write_text(
+        "import shutil\ndef build_wheel(to, *_):\n shutil.copy(name := 'link-1-py3-none-any.whl', to); return name"
+    )
+    with ZipFile(folder / "link-1-py3-none-any.whl", "w") as wheel:
+        wheel.writestr("link.pth", f"import site; site.addsitedir({libraries!r})")
+        wheel.writestr("link-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: link\nVersion: 1\n")
+        wheel.writestr("link-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+        wheel.writestr("link-1.dist-info/RECORD", "")
+    return folder
+
+
+def test_an_environment_is_built_after_asking_and_the_work_goes_on(planes, python, bare, panel, tmp_path):
+    ui, confirm = panel.ui, slicer.util.confirmOkCancelDisplay
+    ask_to_open(panel, planes)
+    assert "No Python environment with itk_pgreg was found. Install Python 3.15" in ui.message.text()
+    confirm.assert_not_called()
+
+    (bare / "python3.15").symlink_to(python.resolve())
+    confirm.return_value = False
+    ui.openButton.click()
+    assert "Press Build" in ui.message.text() and not panel.job and not environment.built().exists()
+
+    confirm.return_value = True
+    choose = sys.modules["qt"].QFileDialog.getExistingDirectory
+    choose.return_value = str(bare)
+    ui.openButton.click()
+    assert ui.message.text() == f"{bare} is not the source of itk_pgreg."
+
+    choose.return_value = str(small_source(tmp_path / "the source", python))
+    ui.buildButton.click()
+    ui.cancelButton.click()
+    wait(panel)
+    assert ui.message.text() == "Cancelled."
+
+    ui.openButton.click()
+    assert ui.cancelButton.isVisible() and not ui.review.isEnabled()
+    assert "installing itk_pgreg: 50%" in wait(panel)
+    assert ui.message.text() == "5 ok." and ui.review.isEnabled()
+    assert environment.find().is_relative_to(environment.built())
+
+
+def test_the_choice_of_environment_is_remembered(planes, python, bare, panel):
+    panel.ui.environment.setText(str(python))
+    (later := type(panel)()).setup()
+    assert later.ui.environment.text() == str(python)
+    ask_to_open(later, planes)
+    assert later.ui.review.isEnabled()
+    later.cleanup()
 
 
 def test_the_build_lists_every_file():
