@@ -1,8 +1,11 @@
 PYTHON ?= python3
+# Slicer embeds Python 3.12, and antspyx has no build for 3.15.
+PYTHON312 ?= python3.12
+SLICER_ENV ?= .venv-slicer
 BIN := .venv/bin
 DATA ?= ../shared/data
 
-.PHONY: test demo lint accuracy examples benchmark thesis
+.PHONY: test test-slicer demo lint accuracy examples benchmark thesis
 
 $(BIN)/.installed: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
@@ -11,6 +14,14 @@ $(BIN)/.installed: pyproject.toml
 
 test: $(BIN)/.installed
 	$(BIN)/python -m pytest --quiet
+
+$(SLICER_ENV)/.installed: wrapping/PGReg/Testing/requirements.txt
+	$(PYTHON312) -m venv --clear $(SLICER_ENV)
+	$(SLICER_ENV)/bin/python -m pip install --quiet --no-compile --requirement $<
+	touch $@
+
+test-slicer: $(BIN)/.installed $(SLICER_ENV)/.installed
+	PGREG_PYTHON="$(CURDIR)/$(BIN)/python" $(SLICER_ENV)/bin/pytest --quiet wrapping/PGReg/Testing
 
 demo: $(BIN)/.installed
 	$(BIN)/pgreg demo -o demo --overwrite
@@ -27,7 +38,7 @@ examples: $(BIN)/.installed
 	for example in examples/*.py; do $(BIN)/python $$example || exit; done
 
 .venv-peers/.installed:
-	$(PYTHON) -m venv .venv-peers
+	$(PYTHON312) -m venv --clear .venv-peers
 	.venv-peers/bin/python -m pip install --quiet SimpleITK antspyx itk-elastix picsl-greedy
 	touch $@
 
