@@ -5,6 +5,7 @@ import json
 import math
 import os
 import subprocess
+import weakref
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -52,6 +53,7 @@ class Result:
         self._command = [*environment.worker(), "serve", *map(os.path.abspath, filter(None, (self.folder, images)))]
         self._process: Any = None
         self._resources = ExitStack()
+        weakref.finalize(self, self._resources.close)
         try:
             self.reload()
         except ValueError:
@@ -94,9 +96,7 @@ class Result:
 
     def close(self) -> None:
         """End the process. It also ends by itself when Slicer does, since its input then closes."""
-        if self._process:
-            self._process.kill()
-            self._process = None
+        self._process = None
         with suppress(OSError):  # a request that could not be written is still in the pipe's buffer
             self._resources.close()
 
@@ -106,6 +106,7 @@ class Result:
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": self._errors}
         process = subprocess.Popen(self._command, **pipes, **environment.process_options())
         self._process = self._resources.enter_context(process)
+        self._resources.callback(process.kill)
 
     def _ask(self, *request: str) -> dict[str, Any]:
         if not self._process or self._process.poll() is not None:

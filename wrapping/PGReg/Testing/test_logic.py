@@ -139,10 +139,14 @@ def test_stepping_starts_no_process_unless_the_reader_has_died(logic, study, mon
     assert process.poll() is not None
 
 
-def test_the_reader_ends_when_slicer_does(scene, planes):
+def test_the_reader_ends_with_slicer_or_with_its_logic(scene, planes):
     (logic := Logic(scene)).open(planes.result)
     logic.atlas._process.stdin.close()
     assert logic.atlas._process.wait(30) == 0
+    logic.reload()
+    process = logic.atlas._process
+    del logic
+    assert process.poll() is not None
 
 
 def test_a_colour_file_comes_through_and_a_damaged_one_is_named(scene, planes, tmp_path):
