@@ -25,7 +25,7 @@ from itk_pgreg.io.folder import MANIFEST, OutputFolder, read_manifest, updating,
 from itk_pgreg.io.grids import as_labels, on_grid, resample
 from itk_pgreg.io.images.itk_files import writable
 from itk_pgreg.io.images.writing import write_image
-from itk_pgreg.io.landmarks import MarkFile, write_marks
+from itk_pgreg.io.landmarks import Export, MarkFile, write_marks
 from itk_pgreg.io.raster import make_image
 from itk_pgreg.landmarks.label_votes import vote_labels
 from itk_pgreg.landmarks.marks import ATLAS, Mark
@@ -214,19 +214,22 @@ class Atlas(Result):
             return self.marking.points.points[:, ::-1].copy()
         return next(self.transferred([self.row(image)]))[1].points[:, ::-1]
 
-    def export_landmarks(self, path: str | os.PathLike, format: str, *, overwrite: bool = False) -> list[str]:
-        """Write ``csv``, ``mrk.json``, ``fcsv``, ``pts`` or ``tps``. Returns the images that were left out."""
-        marks = []
+    def export_landmarks(self, path: str | os.PathLike, format: str, *, overwrite: bool = False) -> Export:
+        """Write ``csv``, ``mrk.json``, ``fcsv``, ``pts``, ``tps``, ``wide``, ``dlib`` or ``coco``.
+
+        Returns a dict from each image that was left out to the reason.
+        """
+        marks, flags = [], {}
         for row, found in self.transferred():
             assert self.marking.points
             places = zip(self.landmark_names, found.points, self.marking.points.curves, found.statuses)
-            # A .tps file has no status for a point, so a doubtful one makes its specimen incomplete.
             for name, point, curve, status in places:
-                marks.append(
-                    Mark(row.image, name, point * (np.nan if format == "tps" and status != "ok" else 1), curve)
-                )
-        statuses = {row.image: row.status for row in self.rows}
-        return write_marks(Path(path), marks, self.geometries, statuses, format, overwrite=overwrite)
+                marks.append(Mark(row.image, name, point, curve))
+                flags[row.image, name] = status
+        statuses, reasons = {row.image: row.status for row in self.rows}, {row.image: row.reason for row in self.rows}
+        return write_marks(
+            Path(path), marks, self.geometries, statuses, format, overwrite=overwrite, reasons=reasons, flags=flags
+        )
 
     def measure(self, measurements: Measurements, scale: batch.Scale = None) -> list[dict[str, Any]]:
         """Named lengths and angles, from a file or from a mapping of names to two or three landmarks."""

@@ -2,7 +2,9 @@
 
 import argparse
 import signal
+import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 
 from itk_pgreg import __version__
@@ -30,6 +32,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         arguments = build_parser().parse_args(argv)
         arguments.run(arguments)
+        with suppress(BrokenPipeError):
+            sys.stdout.flush()
     except InputError as error:
         say(f"pgreg: {error}")
         return 2

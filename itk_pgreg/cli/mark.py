@@ -7,12 +7,12 @@ placed by hand stay as they are. Without FILE, it takes up edits to the result's
 import argparse
 from pathlib import Path
 
-from itk_pgreg.cli.summary import say_marks, some
+from itk_pgreg.cli.summary import say_marks
 from itk_pgreg.cli.terminal import say
 from itk_pgreg.errors import InputError
 lazy from itk_pgreg.api.atlas import load
 lazy from itk_pgreg.io.images.reading import SUFFIXES
-lazy from itk_pgreg.io.landmarks import FORMATS
+lazy from itk_pgreg.io.landmarks.writing import format_of
 lazy from itk_pgreg.io.scan import stem_of, visible_files
 
 
@@ -22,15 +22,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--image", metavar="NAME", help="the image that FILE marks, or 'atlas', if FILE does not say")
     parser.add_argument("--replace", action="store_true", help="forget the earlier marks")
     parser.add_argument("--export", type=Path, metavar="PATH", help="also write every image's landmarks here")
-    formats = ("csv", "mrk.json", "fcsv", "pts", "tps")
+    formats = ("csv", "mrk.json", "fcsv", "pts", "tps", "wide", "dlib", "coco")
     parser.add_argument("--format", choices=formats, help="of the export (default: from the suffix of PATH)")
     parser.add_argument("--overwrite", action="store_true", help="replace an existing export")
 
 
 def run(arguments: argparse.Namespace) -> None:
-    format = arguments.format or (arguments.export and arguments.export.suffix[1:].lower())
-    if bool(arguments.export) != (format in FORMATS):
-        raise InputError("--export needs --format, unless it ends in .csv or .tps, and --format needs --export")
+    format = arguments.format or (arguments.export and format_of(arguments.export))
+    if bool(arguments.export) != bool(format):
+        raise InputError("--export needs --format, unless its suffix is that of a format, and --format needs --export")
     atlas, path = load(arguments.result), arguments.file or arguments.result / "landmarks.csv"
     if not path.exists():
         raise InputError(f"{path}: no such file or folder" + "; give a FILE of marks" * (not arguments.file))
@@ -45,6 +45,8 @@ def run(arguments: argparse.Namespace) -> None:
     else:
         atlas.mark(path, arguments.image, replace_all=arguments.replace)
         say_marks(atlas)
-    if arguments.export:
+    if format:
         left_out = atlas.export_landmarks(arguments.export, format, overwrite=arguments.overwrite)
-        say(f"Exported to {arguments.export}" + f"; left out: {some(left_out, len(left_out))}" * bool(left_out))
+        say(f"Exported to {arguments.export}" + f"; {len(left_out)} left out:" * bool(left_out))
+        for image, reason in left_out.items():
+            say(f"  {image}: {reason}")

@@ -7,6 +7,7 @@ import io
 import os
 import platform
 import sys
+from contextlib import suppress
 from typing import cast
 
 from itk_pgreg.cli.main import main
@@ -34,6 +35,9 @@ def run() -> int:
         os.dup2(nowhere.fileno(), 2)
     _keep_freed_memory()
     gc.set_threshold(50_000)  # nearly all objects come from imports and stay, so looking for cycles only takes time
-    status = main()
-    gc.freeze()  # nor need they be looked through at exit
-    return status
+    try:
+        return main()
+    finally:
+        gc.freeze()  # nor need they be looked through at exit
+        with suppress(OSError):  # or Python would try again at exit to write what a closed pipe did not take
+            sys.stdout.close()

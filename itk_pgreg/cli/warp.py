@@ -17,7 +17,8 @@ lazy from itk_pgreg.api.atlas import Atlas, load
 lazy from itk_pgreg.io.folder import refuse_existing, write_bytes
 lazy from itk_pgreg.io.images.itk_files import writable
 lazy from itk_pgreg.io.images.writing import write_image
-lazy from itk_pgreg.io.landmarks import FORMATS, write_marks
+lazy from itk_pgreg.io.landmarks.formats import suffix_of
+lazy from itk_pgreg.io.landmarks.writing import FORMAT_BY_SUFFIX, format_of, write_marks
 lazy from itk_pgreg.io.scan import find_inputs
 lazy from itk_pgreg.landmarks.marks import ATLAS
 lazy from itk_pgreg.study.marking import load_marks
@@ -48,12 +49,8 @@ _EIGHT_BITS, _SIXTEEN_BITS = (".jpg", ".jpeg", ".bmp"), (".png",)
 _ANY_PIXELS = (".nrrd", ".nii", ".nii.gz", ".mha", ".tif", ".tiff")
 
 
-def _format_of(path: Path) -> str | None:
-    return next((format for format in FORMATS if path.name.lower().endswith(f".{format}")), None)
-
-
 def is_landmark_file(path: Path) -> bool:
-    return _format_of(path) is not None or path.suffix.lower() in (".json", ".tsv", ".txt")
+    return bool(suffix_of(path)) or path.suffix.lower() == ".txt"
 
 
 def _key(atlas: Atlas, name: str) -> str | None:
@@ -83,8 +80,8 @@ def warp_image_file(atlas: Atlas, file: Path, source: str | None, target: str, o
 
 
 def warp_landmark_file(atlas: Atlas, file: Path, source: str | None, target: str, output: Path) -> None:
-    if (format := _format_of(output)) is None:
-        raise InputError(f"{output}: points are written as {', '.join(f'.{format}' for format in FORMATS)}")
+    if (format := format_of(output)) is None:
+        raise InputError(f"{output}: points are written as {', '.join(FORMAT_BY_SUFFIX)}")
     end, start = atlas.name_or_atlas(target), source and atlas.name_or_atlas(source)
     found = load_marks(file, atlas.geometries, start)
     marks = [mark for mark in found.marks + found.transferred if start in (None, mark.image)]

@@ -4,6 +4,7 @@ import csv
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
 from typing import TextIO
@@ -44,5 +45,7 @@ def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, 
 def print_table(file: TextIO, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
     # The writer quotes a CR in a name only if its own line end has one, so each row loses that CR afterwards.
     writer = csv.writer(SimpleNamespace(write=lambda row: file.write(row[:-2] + "\n")))
-    writer.writerow(map(as_text, columns))
-    writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
+    with suppress(BrokenPipeError):  # a reader such as `head` has all that it wants
+        writer.writerow(map(as_text, columns))
+        writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
+        file.flush()

@@ -14,7 +14,7 @@ from itk_pgreg.errors import InputError
 from itk_pgreg.imaging import affine
 from itk_pgreg.io.grids import mask_weights
 from itk_pgreg.io.images.reading import SUFFIXES
-from itk_pgreg.io.landmarks.table import IMAGE_HEADINGS
+from itk_pgreg.io.landmarks.headings import IMAGE_HEADINGS, UNSAFE
 from itk_pgreg.io.scan import NameIndex, printable
 from itk_pgreg.io.text import Layout, naming, read_table
 from itk_pgreg.retrieval.answers import Spare
@@ -22,7 +22,7 @@ from itk_pgreg.retrieval.pattern import Pattern
 from itk_pgreg.study.sources import Source, sources_of
 
 _MIDLINES = Layout(
-    {"image": IMAGE_HEADINGS}, {"x": ("x",), "y": ("y",)}, lambda columns: len(columns) == 3, "image,x,y"
+    {"image": IMAGE_HEADINGS}, {"x": ("x",), "y": ("y",)}, lambda columns: len(columns) == 3, "image,x,y", UNSAFE
 )
 _IDENTITIES = Layout(
     {"image": IMAGE_HEADINGS, "individual": ("individual", "identity", "animal", "id")},

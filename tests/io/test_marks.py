@@ -29,6 +29,7 @@ def oblique(dimension):
 
 PLAIN = Geometry.of(sitk.Image(60, 40, sitk.sitkUInt8))
 GEOMETRIES = {"a.png": PLAIN, "b.nrrd": Geometry.of(oblique(2)), "p/IM1": PLAIN, "q/IM1": PLAIN, ATLAS: PLAIN}
+FILES = {format: f"m.{format}" for format in FORMATS} | {"wide": "m.csv", "dlib": "m.xml", "coco": "m.json"}
 
 
 @pytest.fixture
@@ -174,7 +175,11 @@ def test_a_written_tps_holds_complete_ok_specimens_and_scales_all_or_none(tmp_pa
     marks[4:6] = marks[5], marks[4]
     statuses = {"a.png": "ok", "b.nrrd": "doubtful", "p/IM1": "ok", "q/IM1": "ok", "c.png": "unreadable"}
     geometries, path = {**GEOMETRIES, "p/IM1": PLAIN.scaled(0.5)}, tmp_path / "m.tps"
-    assert write_marks(path, marks[:1] + marks[2:], geometries, statuses, "tps") == ["a.png", "b.nrrd", "c.png"]
+    assert write_marks(path, marks[:1] + marks[2:], geometries, statuses, "tps", reasons={"c.png": "cut short"}) == {
+        "a.png": "landmark t is missing",
+        "b.nrrd": "its status is doubtful",
+        "c.png": "its status is unreadable: cut short",
+    }
     assert path.read_text().count("LM=2\n0.00000 39.00000\n1.00000 39.00000\n") == 2
     assert len(set(re.findall("ID=.*", path.read_text()))) == 2
     assert "SCALE" not in path.read_text()
@@ -204,15 +209,23 @@ labels = st.text(st.characters(exclude_categories=["C", "Z"]) | st.sampled_from(
 )
 def test_what_is_written_is_read_back(tmp_path_factory, format, names, seed):
     random, named = np.random.default_rng(seed), format not in ("pts", "tps")
+    curved = format in ("csv", "mrk.json", "fcsv", "tps")
+    if format == "wide":  # headings lose their punctuation, so "#_x" would be the x of a long table
+        names = [f"p{name}" for name in names]
     marks = [
-        Mark(image, name if named else str(k), random.uniform(0, 39, 2), "curve_0" * (k > 1 and format != "pts"))
+        Mark(image, name if named else str(k), random.uniform(0, 39, 2), "curve_0" * (k > 1 and curved))
         for image in GEOMETRIES
         for k, name in enumerate(names)
     ]
-    if format not in ("tps", "fcsv"):
+    if format not in ("tps", "fcsv", "dlib"):
         marks[1].point[:] = nan
-    path = tmp_path_factory.mktemp("marks") / ("all.tps" if format == "tps" else "all.csv" if seed % 2 else "each")
-    assert write_marks(path, marks, GEOMETRIES, {}, format) == []
+    path = tmp_path_factory.mktemp("marks") / (FILES[format] if seed % 2 or format in FORMATS[4:] else "each")
+    export = write_marks(path, marks, GEOMETRIES, {}, format)
+    assert export == {}
+    assert set(export.files) == {file for file in path.parent.rglob("*") if file.is_file()}
+    assert [image for images in export.files.values() for image in images] == list(GEOMETRIES)
+    if format == "dlib":
+        marks = [Mark(mark.image, mark.landmark, mark.point.round()) for mark in marks]
     found = sorted(read_marks(path, GEOMETRIES).marks, key=lambda mark: list(GEOMETRIES).index(mark.image))
     assert_marks(found, [(mark.image, mark.landmark, *mark.point[::-1]) for mark in marks])
     assert [mark.curve for mark in found] == [mark.curve for mark in marks]
@@ -228,7 +241,7 @@ def test_what_is_written_is_read_back(tmp_path_factory, format, names, seed):
 def test_a_damaged_file_gives_marks_or_an_input_error(tmp_path_factory, format, place, cut, noise):
     folder = tmp_path_factory.mktemp("marks")
     marks = [Mark("a.png", str(k), np.array([k, 2.5]), "c" * (k > 1)) for k in range(4)]
-    write_marks(folder / f"m.{format}", marks, GEOMETRIES, {}, format)
+    write_marks(folder / FILES[format], marks, GEOMETRIES, {}, format)
     [path] = [path for path in folder.rglob("*") if path.is_file()]
     content = path.read_bytes()
     start = int(place * len(content))
@@ -257,20 +270,20 @@ def test_measurements(saved):
             read_measurements(saved("m.csv", f"name,from,to\n{rows}"))
 
 
-@pytest.mark.parametrize("format", ["csv", "mrk.json", "fcsv", "pts"])
+@pytest.mark.parametrize("format", ["csv", "mrk.json", "fcsv", "pts", "wide"])
 @quick
-@given(points=st.lists(st.tuples(*[st.floats(-0.5, 59.5)] * 3), min_size=1, max_size=4))
+@given(points=st.lists(st.tuples(*[st.floats(0.01, 59.5)] * 3), min_size=1, max_size=4, unique_by=lambda p: p[0] // 1))
 def test_the_points_of_an_oblique_volume_are_read_back(tmp_path_factory, format, points):
     folder, geometries = tmp_path_factory.mktemp("marks"), {"v é.nrrd": Geometry.of(oblique(3))}
     marks = [Mark("v é.nrrd", str(k), np.array(point)) for k, point in enumerate(points)]
-    write_marks(folder, marks, geometries, {}, format)
+    write_marks(folder / FILES[format], marks, geometries, {}, format)
     assert_marks(read_marks(folder, geometries).marks, [(m.image, m.landmark, *m.point[::-1]) for m in marks])
 
 
-@pytest.mark.parametrize("format", ["mrk.json", "pts", "tps"])
+@pytest.mark.parametrize("format", ["mrk.json", "pts", "tps", "dlib", "coco"])
 def test_a_file_that_states_its_length_and_is_cut_anywhere_never_gives_other_points(tmp_path, format):
-    marks = [Mark("a.png", str(k), np.array([k + 10.25, 22.5])) for k in range(2)]
-    write_marks(tmp_path / f"m.{format}", marks, GEOMETRIES, {}, format)
+    marks = [Mark("a.png", str(k), np.array([k + 10.25, 22.5]).round(2 * (format != "dlib"))) for k in range(2)]
+    write_marks(tmp_path / FILES[format], marks, GEOMETRIES, {}, format)
     [path] = [path for path in tmp_path.rglob("*") if path.is_file()]
     content = path.read_bytes()
     for length in range(len(content)):
@@ -287,7 +300,8 @@ def test_a_file_that_states_its_length_and_is_cut_anywhere_never_gives_other_poi
 )
 def test_any_word_or_number_replaced_gives_marks_or_an_input_error(tmp_path_factory, format, data, token):
     folder = tmp_path_factory.mktemp("marks")
-    write_marks(folder / f"m.{format}", [Mark("b.nrrd", n, np.ones(2)) for n in "st"], GEOMETRIES, {}, format)
+    marks = [Mark("b.nrrd", name, np.array([1.0, k])) for k, name in enumerate("st")]
+    write_marks(folder / FILES[format], marks, GEOMETRIES, {}, format)
     [path] = [path for path in folder.rglob("*") if path.is_file()]
     word = data.draw(st.sampled_from(list(re.finditer(r"[\w.-]+", text := path.read_text()))))
     path.write_bytes((text[: word.start()] + token + text[word.end() :]).encode(errors="backslashreplace"))

@@ -29,7 +29,9 @@ def read(path: Path) -> Iterator[Placed]:
     for line, cells in split_rows(read_text(path), ","):
         if cells[0].startswith("#"):
             key, _, value = (re.sub(r"[#\s]", "", part) for part in cells[0].upper().partition("="))
-            if key == "COORDINATESYSTEM":
+            if key.startswith("FIDUCIALLISTFILE"):  # Slicer 3 knew only RAS, and had other columns
+                frame, columns = "RAS", ["label", "x", "y", "z"]
+            elif key == "COORDINATESYSTEM":
                 if value not in _FRAMES:
                     raise InputError(f"line {line}: the coordinate system is '{value[:40]}', and not LPS or RAS")
                 frame = _FRAMES[value]

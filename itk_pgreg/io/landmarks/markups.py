@@ -4,15 +4,14 @@ import json
 import math
 import re
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from itk_pgreg.errors import InputError
 from itk_pgreg.io.landmarks.frames import Placed, from_grid
+from itk_pgreg.io.landmarks.json_values import label, numbers, objects
 from itk_pgreg.io.raster import Geometry
-from itk_pgreg.io.text import read_text
 from itk_pgreg.landmarks.marks import Mark
 
 _SCHEMA = (
@@ -22,13 +21,6 @@ _SCHEMA = (
 _CURVES = ("curve", "closedcurve")
 _POINT_LISTS = ("fiducial", "line", "angle")
 _REGIONS = ("roi", "plane")
-
-
-def _objects(parent: Any, key: str, default: list | None = None) -> list[dict[str, Any]]:
-    items = parent.get(key, default) if isinstance(parent, dict) else None
-    if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
-        raise InputError(f"not a Slicer markups file: it has no list of '{key}'")
-    return items
 
 
 def _choice(parent: dict[str, Any], key: str, choices: Sequence[str], where: str) -> str:
@@ -42,37 +34,23 @@ def _choice(parent: dict[str, Any], key: str, choices: Sequence[str], where: str
 def _position(point: dict[str, Any], where: str) -> tuple[float, ...]:
     if _choice(point, "positionStatus", ("defined", "undefined", "preview", "missing"), where) != "defined":
         return (math.nan,) * 3
-    position = point.get("position")
-    numbers = isinstance(position, list) and all(type(v) in (int, float) and abs(v) < 1e100 for v in position)
-    if not numbers or len(point["position"]) != 3:
-        raise InputError(f"{where}: its position is not three numbers")
-    return tuple(map(float, point["position"]))
+    return numbers(point.get("position"), 3, f"{where}: its position")
 
 
-def _label(parent: dict[str, Any], key: str) -> str:
-    """JSON can spell half a surrogate pair, which no table could hold."""
-    return "" if parent.get(key) is None else str(parent[key]).strip().encode(errors="replace").decode()
-
-
-def read(path: Path) -> Iterator[Placed]:
-    text = read_text(path)
-    try:
-        document = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"not valid JSON: {error}") from error
+def read(document: dict[str, Any]) -> Iterator[Placed]:
     count = 0
-    for m, markup in enumerate(_objects(document, "markups"), 1):
+    for m, markup in enumerate(objects(document, "markups"), 1):
         kind = _choice(markup, "type", _POINT_LISTS + _CURVES + _REGIONS, f"markup {m}")
         if kind in _REGIONS:
             continue
         lps = _choice(markup, "coordinateSystem", ("lps", "ras"), f"markup {m}") == "lps"
-        points, curve = _objects(markup, "controlPoints", []), ""
+        points, curve = objects(markup, "controlPoints", []), ""
         if kind in _CURVES and points:  # Slicer labels a curve's points NAME-1, NAME-2 and so on
             curve = (
-                _label(markup, "name") or re.sub(r"[-_ ]?\d{1,9}$", "", _label(points[0], "label")) or f"curve_{m - 1}"
+                label(markup, "name") or re.sub(r"[-_ ]?\d{1,9}$", "", label(points[0], "label")) or f"curve_{m - 1}"
             )
         for k, point in enumerate(points, 1):
-            where, name = f"markup {m}, point {k}", _label(point, "label") or str(count)
+            where, name = f"markup {m}, point {k}", label(point, "label") or str(count)
             yield Placed(where, None, name, _position(point, where), "LPS" if lps else "RAS", curve)
             count += 1
 

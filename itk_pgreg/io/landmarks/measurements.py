@@ -10,6 +10,7 @@ _LAYOUT = Layout(
     numbers={},
     is_header=lambda columns: {"name", "from", "to"} <= set(columns),
     expected="name,from,to,via",
+    unsafe=r"(?!(note|comment|remark|description|definition|reference)s?\d*$).*",
 )
 
 

@@ -14,6 +14,8 @@ from itk_pgreg.io.raster import Geometry
 from itk_pgreg.io.text import number, read_text
 from itk_pgreg.landmarks.marks import Mark
 
+_MISSING = (-1, -1)
+
 
 @dataclass(frozen=True)
 class Block:
@@ -36,7 +38,7 @@ class Block:
             point = tuple(number(cell, line) for cell in text.split())
             if len(point) != 2:
                 raise InputError(f"line {line}: expected x and y, with a space between them")
-            yield line, (math.nan, math.nan) if point == (-1, -1) or math.isnan(sum(point)) else point
+            yield line, (math.nan, math.nan) if math.isnan(sum(point)) else point
 
 
 def _specimens(path: Path) -> list[list[Block]]:
@@ -66,18 +68,21 @@ def _image_of(blocks: Sequence[Block]) -> str | None:
 def read(path: Path) -> Iterator[Placed]:
     specimens = _specimens(path)
     for blocks in specimens:
-        image, count, curves, in_curves = _image_of(blocks), 0, 0, False
+        image, curves, in_curves = _image_of(blocks), 0, False
         if image is None and len(specimens) > 1:
             raise InputError(f"line {blocks[0].line}: this specimen has neither IMAGE= nor ID=")
+        found: list[tuple[int, tuple[float, ...], str]] = []
         for block in blocks:
             if block.key in ("CURVES", "OUTLINES"):  # the outlines are automatic tracings, with no matching points
                 in_curves = block.key == "CURVES"
             elif block.key == "LM" or (block.key == "POINTS" and in_curves):
                 curve = "" if block.key == "LM" else f"curve_{curves}"
                 curves += bool(curve)
-                for line, point in block.points():
-                    yield Placed(f"line {line}", image, str(count), point, "upward", curve)
-                    count += 1
+                found += [(line, point, curve) for line, point in block.points()]
+        begun = any(point != _MISSING for _, point, _ in found)  # or else they are placeholders
+        for k, (line, point, curve) in enumerate(found):
+            coordinates = (math.nan, math.nan) if point == _MISSING and begun else point
+            yield Placed(f"line {line}", image, str(k), coordinates, "upward", curve)
 
 
 def scales(path: Path) -> Iterator[tuple[int, str, float]]:
