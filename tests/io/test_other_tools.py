@@ -123,6 +123,16 @@ def test_fijis_results_are_in_the_unit_that_the_image_had_there(read, image, con
     assert_points(read("Results.csv", content, image=image), image, {"0": point})
 
 
+def test_only_the_points_among_fijis_results_are_counted(read):
+    rows = "units,,,,\n1,0,45,70,0\n2,0,0,0,12.5\n3,0,,,0\n4,0,50,30,0\nMean,0,47,50,0\n"
+    found = read("film.csv", " ,Area,X,Y,Length\n" + rows)
+    assert_points(found, "film.dcm", {"0": (90, 140), "1": (nan, nan), "2": (100, 60)})
+
+
+def test_numbered_columns_are_read_in_their_order(read):
+    assert_points(read("m.csv", "image,x10,x2,y10,y2\na,1,3,2,4\n"), "a.png", {"2": (3, 4), "10": (1, 2)})
+
+
 def selection(kind, points, name="", **fields):
     roi = ImagejRoi.frompoints(np.array(points), name=name)
     return replace(roi, roitype=kind, name=name, **fields)

@@ -19,7 +19,7 @@ HUDDLED, SPREAD = 0.05, 0.25
 """How far the points reach from the top-left corner, as a share of the image. Under the first a unit is ruled out,
 and the one unit that is left is believed only over the second."""
 _MEASURES = {"area", "mean", "stddev", "mode", "min", "max", "median", "intden", "rawintden", "perim", "counter", "ch"}
-_SUMMARIES = ("Mean", "SD", "Min", "Max")
+_SUMMARIES = {"Mean", "SD", "Min", "Max"}
 
 
 class _Results(Layout):
@@ -28,12 +28,13 @@ class _Results(Layout):
         names = set(map(folded, cells))
         signs = len(names & _MEASURES) + (not cells[0].strip()) * (1 + ("X" in cells))
         ours = names & {*headings.IMAGE_HEADINGS, *headings.LANDMARK_HEADINGS, "z"} - {"label"}
-        return super().columns(cells) if signs > 1 and not ours else {}
+        numbering = {} if cells[0].strip() else {"row": [0]}
+        return super().columns(cells) | numbering if signs > 1 and not ours else {}
 
 
 LAYOUT = _Results(
-    text={"label": ("label",), "unit": headings.UNIT_HEADINGS},
-    numbers={"X": ("x",), "Y": ("y",), "Slice": ("slice",), "Area": ("area",)},
+    text={"label": ("label",), "unit": headings.UNIT_HEADINGS, "row": ()},
+    numbers={"X": ("x",), "Y": ("y",), "Slice": ("slice",), "Area": ("area",), "Length": ("length",)},
     is_header=lambda columns: "X" in columns and "Y" in columns,
     expected="Label,X,Y",
     unsafe=headings.UNSAFE,
@@ -47,8 +48,15 @@ def _label(row: TableRow) -> tuple[str | None, str]:
     return image or None, given_name(names[0]) if names else ""
 
 
+def _is_point(row: TableRow) -> bool:
+    """Points are known by their order, so a summary, a measured line or a row of words must not count as one."""
+    if {row.text.get("label"), row.text.get("row")} & _SUMMARIES or row.numbers.get("Length", 0) > 0:
+        return False
+    return row.text.get("row", "").isdecimal() or not all(map(math.isnan, row.numbers.values()))
+
+
 def read(table: Table) -> Iterator[Placed]:
-    rows = [row for row in table.rows if row.text.get("label") not in _SUMMARIES]
+    rows = list(filter(_is_point, table.rows))
     labels = list(map(_label, rows))
     uses, counts = Counter(labels), Counter[str | None]()
     for row, (image, name), unit in zip(rows, labels, headings.units_of(rows)):

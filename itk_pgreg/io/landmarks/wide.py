@@ -40,6 +40,8 @@ def read(table: Table) -> Iterator[Placed]:
         if name in names:
             raise InputError(f"landmark {name} has columns in two units; delete those in {axes['x']} or the others")
         names.add(name)
+    if all(re.fullmatch("[0-9]{1,9}", name) for name in names):  # a sorted header has x10 before x2
+        points = dict(sorted(points.items(), key=lambda item: int(item[0][0])))
     # Half a pair, such as a wrist_x whose wrist_y is misspelt, is no note.
     table.refuse_filled(heading for heading in first.others if re.fullmatch(r".+[_.][xyXY]|[xyXY][_.].+", heading))
     if "image" not in first.text and len(table.rows) > 1:
