@@ -5,6 +5,8 @@ is one AVX-512 register, or several narrower ones. It takes ``+ - * /`` with ano
 
 Arrays must be contiguous and are indexed flat. Each access covers ``min(count, LANES)`` numbers, and the other
 lanes read as zero, so ``count`` is simply what is left of a row.
+
+Like Numba's own indexing, an access checks its bounds only if ``NUMBA_BOUNDSCHECK=1``, and then raises `IndexError`.
 """
 
 import operator
@@ -12,11 +14,12 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 LANES = 16
+CHECKED = bool(config.BOUNDSCHECK)
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 _FLOATS, _INTS = ir.VectorType(_FLOAT, LANES), ir.VectorType(_INT, LANES)
 _ALIGNMENT = _INT(4)
@@ -54,8 +57,21 @@ def _operands(context: Any, builder: ir.IRBuilder, signature: Any, values: tuple
     ]
 
 
-def _address(context: Any, builder: ir.IRBuilder, kind: types.Array, array: ir.Value, at: ir.Value) -> ir.Value:
-    return builder.gep(context.make_array(kind)(context, builder, array).data, [at])
+def _address(
+    context: Any, builder: ir.IRBuilder, kind: types.Array, array: ir.Value, at: ir.Value, count: ir.Value
+) -> ir.Value:
+    """Of an access to ``min(count, LANES)`` numbers. One that covers none may lie anywhere."""
+    parts = context.make_array(kind)(context, builder, array)
+    if CHECKED:
+        room = builder.sub(parts.nitems, _at_most_lanes(builder, count))
+        outside = builder.or_(builder.icmp_signed("<", at, at.type(0)), builder.icmp_signed(">", at, room))
+        with builder.if_then(builder.and_(outside, builder.icmp_signed(">", count, count.type(0))), likely=False):
+            context.call_conv.return_user_exc(builder, IndexError, ("a vector access is out of bounds",))
+    return builder.gep(parts.data, [at])
+
+
+def _at_most_lanes(builder: ir.IRBuilder, count: ir.Value) -> ir.Value:
+    return builder.select(builder.icmp_signed("<", count, count.type(LANES)), count, count.type(LANES))
 
 
 def _is_flat(kind: types.Type, dtype: types.Type = types.float32) -> bool:
@@ -63,8 +79,8 @@ def _is_flat(kind: types.Type, dtype: types.Type = types.float32) -> bool:
 
 
 def _mask(builder: ir.IRBuilder, count: ir.Value) -> ir.Value:
-    few = builder.select(builder.icmp_signed("<", count, count.type(LANES)), count, count.type(LANES))
-    return builder.icmp_signed("<", _INTS(list(range(LANES))), _repeated(builder, builder.trunc(few, _INT)))
+    few = builder.trunc(_at_most_lanes(builder, count), _INT)
+    return builder.icmp_signed("<", _INTS(list(range(LANES))), _repeated(builder, few))
 
 
 def _if_whole(builder: ir.IRBuilder, count: ir.Value) -> Any:
@@ -77,7 +93,7 @@ def load(_: Any, array: Any, at: Any, count: Any) -> Any:
     """``array[at : at + count]``."""
 
     def build(context: Any, builder: ir.IRBuilder, _: Any, values: tuple) -> ir.Value:
-        address = builder.bitcast(_address(context, builder, array, *values[:2]), _FLOATS.as_pointer())
+        address = builder.bitcast(_address(context, builder, array, *values[:3]), _FLOATS.as_pointer())
         result = cgutils.alloca_once(builder, _FLOATS)
         with _if_whole(builder, values[2]) as (whole, part):
             with whole:
@@ -95,7 +111,7 @@ def store(_: Any, array: Any, at: Any, count: Any, value: Any) -> Any:
     """``array[at : at + count] = value``."""
 
     def build(context: Any, builder: ir.IRBuilder, _: Any, values: tuple) -> None:
-        address = builder.bitcast(_address(context, builder, array, *values[:2]), _FLOATS.as_pointer())
+        address = builder.bitcast(_address(context, builder, array, *values[:3]), _FLOATS.as_pointer())
         with _if_whole(builder, values[2]) as (whole, part):
             with whole:
                 builder.store(values[3], address, align=4)
@@ -114,8 +130,11 @@ def load_fours(_: Any, array: Any, first: Any, offsets: Any, at: Any) -> Any:
     """
 
     def build(context: Any, builder: ir.IRBuilder, _: Any, values: tuple) -> ir.Value:
-        base, steps = _address(context, builder, array, *values[:2]), _address(context, builder, offsets, *values[2:])
-        starts = (builder.gep(base, [builder.load(builder.gep(steps, [_INT(k)]))]) for k in range(4))
+        source, origin, table, place = values
+        four = origin.type(4)
+        row = _address(context, builder, offsets, table, place, four)
+        steps = (builder.sext(builder.load(builder.gep(row, [_INT(k)])), origin.type) for k in range(4))
+        starts = (_address(context, builder, array, source, builder.add(origin, step), four) for step in steps)
         runs = [builder.load(builder.bitcast(p, ir.VectorType(_FLOAT, 4).as_pointer()), align=4) for p in starts]
         for width in (8, LANES):
             order = ir.VectorType(_INT, width)(list(range(width)))
