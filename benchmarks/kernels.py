@@ -59,7 +59,7 @@ KERNELS = {
 
 def widest(kernel):
     """Of the registers in its packed arithmetic, its helpers' included."""
-    code = "".join(kernel.inspect_asm().values())
+    code = "".join(kernel.compiled.inspect_asm().values())
     used = re.findall(r"\b(?:vfn?m(?:add|sub)\d+|v?(?:add|sub|mul|min|max))p[sd]\s.*%([xyz])mm", code)
     return {"x": "128", "y": "256", "z": "512"}[max(used)] if used else "none"
 

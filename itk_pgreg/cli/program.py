@@ -34,6 +34,7 @@ def run() -> int:
     with open(os.devnull, "wb") as nowhere:
         os.dup2(nowhere.fileno(), 2)
     _keep_freed_memory()
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # jobs use no more, and NumPy's and SciPy's spare ones spin as they load
     gc.set_threshold(50_000)  # nearly all objects come from imports and stay, so looking for cycles only takes time
     try:
         return main()

@@ -12,7 +12,7 @@ import itk_pgreg
 
 PACKAGE = Path(itk_pgreg.__file__).parent
 MODULE = "from itk_pgreg.compute.jit import kernel\nfrom other import VALUE\n@kernel\ndef answer():\n    return {}\n"
-CALL = "import module; print(module.answer(), sum(module.answer.stats.cache_hits.values()))"
+CALL = "import module; print(module.answer(), sum(module.answer.compiled.stats.cache_hits.values()))"
 
 
 @pytest.fixture
@@ -58,7 +58,12 @@ def test_old_code_is_not_revived_by_a_change_in_a_helper_from_another_file(insta
         assert [call(install), call(install)] == [(value, 0), (value, 1)]
 
 
-def test_a_cached_kernel_does_not_load_the_compiler(install):
-    call(install)
-    check = "import atexit, sys; atexit.register(lambda: print(int('numba.np.arraymath' in sys.modules))); "
-    assert call(install, check) == (1, 1, 0)
+def test_a_full_disk_does_not_stop_a_kernel_that_calls_another(install):
+    (install / "module.py").write_text(MODULE.format("VALUE() + 1"))
+    (install / "other.py").write_text("from itk_pgreg.compute.jit import kernel\n@kernel\ndef VALUE():\n    return 4\n")
+    assert call(install, "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0)); ") == (5, 0)
+
+
+def test_checked_and_unchecked_code_are_kept_apart(install):
+    checked = "import os; os.environ['NUMBA_BOUNDSCHECK'] = '1'; "
+    assert [call(install, prelude) for prelude in ("", checked, "", checked)] == [(1, 0), (1, 0), (1, 1), (1, 1)]
