@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+lazy from scipy.cluster import vq
 
 from itk_pgreg.imaging import affine
 from itk_pgreg.imaging.filters import smooth
@@ -14,6 +15,8 @@ COLOURS = 32
 SAMPLES = 4000
 SHADE = 0.04
 """Colours this close are one colour, where the grey spans 1."""
+SETTLED = SHADE / 400
+"""The k-means ends when a step brings the pixels less than this much nearer to their colours."""
 CERTAIN = 4.0
 """No colour alone gives greater log odds."""
 
@@ -72,21 +75,14 @@ class _Palette:
         pixels = image.reshape(len(image), -1).T
         some = pixels[np.linspace(0, len(pixels) - 1, SAMPLES).astype(int)]
         centres = some[np.argsort(some.sum(1))[np.linspace(20, SAMPLES - 21, COLOURS).astype(int)]]
-
-        def nearest(points: np.ndarray) -> np.ndarray:
-            scores = points @ centres.T
-            scores -= 0.5 * (centres**2).sum(1)
-            return scores.argmax(1)
-
-        for _ in range(8):
-            members = (nearest(some) == np.arange(COLOURS)[:, None]).astype(np.float32)
-            centres = (members @ some + centres) / (members.sum(1, keepdims=True) + 1)
-        self.colours = nearest(pixels).reshape(image.shape[1:])
+        centres = vq.kmeans(some, centres, thresh=SETTLED)[0]  # which drops the colours that no pixel has
+        self.colours = vq.vq(pixels, centres)[0].reshape(image.shape[1:])
         self.likeness = np.exp(-0.5 * ((centres[:, None] - centres) ** 2).sum(2) / SHADE**2)
 
     def log_ratio(self, figure: np.ndarray, ground: np.ndarray) -> np.ndarray:
         """How much likelier each pixel's colour is under the weights `figure` than under `ground`."""
-        counts = np.array([np.bincount(self.colours.ravel(), each.ravel(), COLOURS) for each in (figure, ground)])
+        colours, count = self.colours.ravel(), len(self.likeness)
+        counts = np.array([np.bincount(colours, each.ravel(), count) for each in (figure, ground)])
         shares = np.log(counts @ self.likeness / (counts.sum(1, keepdims=True) + 1e-9) + 1e-5)
         return np.clip(shares[0] - shares[1], -CERTAIN, CERTAIN).astype(np.float32)[self.colours]
 
