@@ -22,13 +22,13 @@ from itk_pgreg.study.gallery_files import SavedGallery, read_gallery, write_gall
 from itk_pgreg.study.photographs import Guides, Photograph, names_of
 
 METHODS: dict[str, Any] = {"spots": SpotGallery, "cascade": StripGallery}
-"""Each has ``describe``, ``build`` and ``rank``, and its defaults ``SHORTLIST``, ``CURVE`` and ``THRESHOLD``."""
+"""Each has ``describe``, ``build`` and ``rank``, and a default ``recipe``, ``SHORTLIST``, ``CURVE``, ``THRESHOLD``."""
 THUMBNAIL = 200
 
 
-def _describe(method: str, photograph: Photograph) -> Any:
+def _describe(method: str, recipe: Any, photograph: Photograph) -> Any:
     try:
-        return METHODS[method].describe(*photograph.read())
+        return METHODS[method].describe(*photograph.read(recipe), recipe)
     except InputError as error:
         return Unused(photograph.source.name, "skipped" if isinstance(error, NotAnImage) else "unreadable", str(error))
 
@@ -46,7 +46,7 @@ class _Search:
     threshold: float
 
     def __call__(self, photograph: Photograph) -> Answer | Unused:
-        query = _describe(self.method, photograph)
+        query = _describe(self.method, self.content.recipe, photograph)
         if isinstance(query, Unused):
             return query
         hits = self.content.rank(query, self.top, self.shortlist, self.curve)
@@ -109,15 +109,17 @@ class Gallery:
         photographs = guides.photographs(images)
         if taken := set(self.names).intersection(one.source.name for one in photographs):
             raise InputError(f"the gallery already holds an image called {min(taken)}; give the new one another name")
+        kind = METHODS[self.method]
+        recipe = (self._content or kind).recipe
         with Workers(threads, observer, executor) as workers, workers.stage("gallery", len(photographs)):
-            described = list(workers.distribute(partial(_describe, self.method), photographs))
+            described = list(workers.distribute(partial(_describe, self.method, recipe), photographs))
             usable = {
                 one.source.name: item for one, item in zip(photographs, described) if not isinstance(item, Unused)
             }
             unused = tuple(item for item in described if isinstance(item, Unused))
             if not usable and not self.names:
                 raise InputError(f"the gallery has no image that can be used; {unused[0].image}: {unused[0].reason}")
-            content = METHODS[self.method].build(list(usable.values()), self._content) if usable else self._content
+            content = kind.build(list(usable.values()), recipe, self._content) if usable else self._content
         self._content, self.names, self.unused = content, (*self.names, *usable), self.unused + unused
         self._paths += [path for one in photographs for path in names_of(one.source)[:-1]]
         self.spare = guides.spare(self._inputs)

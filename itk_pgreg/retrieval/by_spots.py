@@ -17,6 +17,7 @@ from itk_pgreg.retrieval.correspondence import Bend, Shared, as_rows, grow
 from itk_pgreg.retrieval.neighbours import Cells, InvertedFile
 from itk_pgreg.retrieval.pattern import Pattern
 from itk_pgreg.retrieval.ranking import Hit, merge
+from itk_pgreg.retrieval.recipes import SpotRecipe
 from itk_pgreg.retrieval.spots import Spots, at_spot_size, find_spots
 from itk_pgreg.retrieval.votes import Votes
 from itk_pgreg.transforms.warp import Warp, grid_shape
@@ -54,22 +55,24 @@ class SpotGallery:
     pixel_starts: np.ndarray
     shapes: np.ndarray
     cells: Cells
+    recipe: SpotRecipe = SpotRecipe()
 
     SHORTLIST: ClassVar[int] = 12
     CURVE: ClassVar[Curve] = Curve(0.6, 4.0)
     THRESHOLD: ClassVar[float] = 4.5
 
     @staticmethod
-    def describe(pattern: Pattern, midline: np.ndarray | None = None) -> Marked:
+    def describe(pattern: Pattern, midline: np.ndarray | None, recipe: SpotRecipe) -> Marked:
         """Spots are matched wherever they lie, so a midline is of no use here."""
-        pattern = at_spot_size(pattern)
-        spots = find_spots(pattern)
+        pattern = at_spot_size(pattern, recipe)
+        spots = find_spots(pattern, recipe)
         if len(spots.points) < 3:
             raise InputError("blank: it has fewer than three spots")
         return Marked(pattern, spots)
 
     @classmethod
-    def build(cls, added: Sequence[Marked], earlier: SpotGallery | None = None) -> SpotGallery:
+    def build(cls, added: Sequence[Marked], recipe: SpotRecipe, earlier: SpotGallery | None = None) -> SpotGallery:
+        """The `added` images were described by `recipe`, as were those of an `earlier` gallery."""
         packed = [np.frombuffer(zlib.compress(item.pattern.pixels.tobytes(), 1), np.uint8) for item in added]
         lists = [item.spots for item in added]
         counts = np.array([(len(spots.points), len(pixels)) for spots, pixels in zip(lists, packed)])
@@ -80,11 +83,11 @@ class SpotGallery:
         spots = Spots(*map(np.concatenate, zip(*((one.points, one.frames, one.codes) for one in lists))))
         spot_starts, pixel_starts = np.r_[[[0, 0]], counts].cumsum(0).T
         cells = earlier.cells.extended(spots.codes) if earlier else Cells.learn(spots.codes)
-        return cls(spots, spot_starts, np.concatenate(packed), pixel_starts, shapes, cells)
+        return cls(spots, spot_starts, np.concatenate(packed), pixel_starts, shapes, cells, recipe)
 
     @cached_property
     def _index(self) -> InvertedFile:
-        return InvertedFile(self.spots.codes, self.cells)
+        return InvertedFile(self.spots.codes, self.cells, self.recipe.code_scale)
 
     def rank(self, query: Marked, count: int, shortlist: int, curve: Curve) -> list[Hit]:
         """The best `count` images, of which at most `shortlist` are compared in full."""
@@ -98,7 +101,7 @@ class SpotGallery:
 
     def _vote(self, spots: Spots) -> tuple[dict[int, Votes], np.ndarray]:
         """The votes for the likeliest images, and the support of every image."""
-        asking = spots.facing_brightest(DIRECTIONS)
+        asking = spots.facing_brightest(DIRECTIONS, self.recipe)
         found, cosines = self._index.search(asking.codes, NEIGHBOURS + 1)
         # A vote weighs what it has over the next neighbour (McCann and Lowe, 2012): a common spot says little.
         askers, places = np.nonzero(cosines[:, :-1])
@@ -121,7 +124,7 @@ class SpotGallery:
         seeds = votes.seeds()
         here, there = votes.here[seeds], votes.there[seeds]
         start = Shared(here.points, there.points, np.zeros(len(seeds)), float(np.median(np.abs(here.frames))))
-        shared = grow(query.spots, self.spots[slice(*self.spot_starts[image : image + 2])], start)
+        shared = grow(query.spots, self.spots[slice(*self.spot_starts[image : image + 2])], start, self.recipe)
         if shared is None:
             return Hit(image, 0.0)
         pixels = np.frombuffer(

@@ -12,9 +12,9 @@ from itk_pgreg.imaging.filters import gradient, smooth
 from itk_pgreg.retrieval.comparison import compare, texture
 from itk_pgreg.retrieval.pattern import Pattern
 from itk_pgreg.retrieval.ranking import Hit, merge
-from itk_pgreg.retrieval.straightening import STRIP, straighten
+from itk_pgreg.retrieval.recipes import StripRecipe
+from itk_pgreg.retrieval.straightening import straighten
 
-SCALES = (2, 3, 5)
 COMPONENTS, MOST_EXAMPLES = 128, 600
 RINGS, ITERATIONS = 4, 4
 TRIMS = np.array(list(product(np.linspace(-0.3, 0.3, 13), repeat=2)))
@@ -25,27 +25,28 @@ def _layers(strip: np.ndarray) -> np.ndarray:
     return Pattern(strip, np.eye(3)).layers()
 
 
-def _rows(trims: np.ndarray, every: int = 1) -> np.ndarray:
+def _rows(trims: np.ndarray, length: int, every: int = 1) -> np.ndarray:
     """The rows ``(trims, n)`` that fill a strip once its ends have moved by `trims`. Beyond it they are -1."""
-    places = np.linspace(trims[:, 0], 1 + trims[:, 1], STRIP[0], axis=1)[:, every // 2 :: every]
-    return np.where((places >= 0) & (places <= 1), np.rint(places * (STRIP[0] - 1)), -1).astype(int)
+    places = np.linspace(trims[:, 0], 1 + trims[:, 1], length, axis=1)[:, every // 2 :: every]
+    return np.where((places >= 0) & (places <= 1), np.rint(places * (length - 1)), -1).astype(int)
 
 
-def responses(strip: np.ndarray, trims: np.ndarray) -> np.ndarray:
+def responses(strip: np.ndarray, trims: np.ndarray, recipe: StripRecipe) -> np.ndarray:
     """First and second Gaussian derivatives at each scale, as a unit vector for each of the `trims`."""
-    marks, parts = texture(_layers(strip)), []
+    marks, parts = texture(_layers(strip), *recipe.texture), []
     marks -= marks.mean(1, keepdims=True)  # stripes along the body are the species', not the individual's
-    for sigma in SCALES:
+    for sigma in recipe.scales:
         first = gradient(smooth(marks, sigma))[:, 0]
-        second = gradient(first).reshape(4, *STRIP) * np.float32(sigma / 2)
+        second = gradient(first).reshape(4, *strip.shape) * np.float32(sigma / 2)
         maps = np.concatenate([first, second[[0, 1, 3]]])[..., sigma // 2 :: sigma]
-        part = np.pad(np.concatenate(maps, 1), [(0, 1), (0, 0)])[_rows(trims, sigma)].reshape(len(trims), -1)
+        rows = _rows(trims, len(strip), sigma)
+        part = np.pad(np.concatenate(maps, 1), [(0, 1), (0, 0)])[rows].reshape(len(trims), -1)
         parts.append(part / (np.linalg.norm(part, axis=1, keepdims=True) + 1e-12))
-    return np.hstack(parts) / np.float32(np.sqrt(len(SCALES)))
+    return np.hstack(parts) / np.float32(np.sqrt(len(recipe.scales)))
 
 
-def _whole(strip: np.ndarray) -> np.ndarray:
-    return responses(strip, np.zeros((1, 2)))[0]
+def _whole(strip: np.ndarray, recipe: StripRecipe) -> np.ndarray:
+    return responses(strip, np.zeros((1, 2)), recipe)[0]
 
 
 @dataclass(frozen=True)
@@ -67,17 +68,19 @@ class StripGallery:
     examples: int
     axes: np.ndarray
     projections: np.ndarray
+    recipe: StripRecipe = StripRecipe()
 
     SHORTLIST: ClassVar[int] = 20
     CURVE: ClassVar[Curve] = Curve(0.8, 10.0)
     THRESHOLD: ClassVar[float] = 0.38
 
     @staticmethod
-    def describe(pattern: Pattern, midline: np.ndarray | None = None) -> Strip:
-        return Strip(pattern, straighten(pattern, midline))
+    def describe(pattern: Pattern, midline: np.ndarray | None, recipe: StripRecipe) -> Strip:
+        return Strip(pattern, straighten(pattern, recipe, midline))
 
     @classmethod
-    def build(cls, added: Sequence[Strip], earlier: StripGallery | None = None) -> StripGallery:
+    def build(cls, added: Sequence[Strip], recipe: StripRecipe, earlier: StripGallery | None = None) -> StripGallery:
+        """The `added` images were described by `recipe`, as were those of an `earlier` gallery."""
         strips = np.array([*(earlier.strips if earlier else ()), *(item.pixels for item in added)])
         # A small gallery's axes span only its own images, so they are learnt again; a large one's stay.
         if earlier and earlier.examples == MOST_EXAMPLES:
@@ -85,19 +88,21 @@ class StripGallery:
         else:
             examples, known = min(len(strips), MOST_EXAMPLES), []
             chosen = strips[np.linspace(0, len(strips) - 1, examples).astype(int)]
-            axes = np.linalg.svd([_whole(strip) for strip in chosen], full_matrices=False)[2][:COMPONENTS]
-        return cls(strips, examples, axes, np.array(known + [axes @ _whole(one) for one in strips[len(known) :]]))
+            axes = np.linalg.svd([_whole(strip, recipe) for strip in chosen], full_matrices=False)[2][:COMPONENTS]
+        projections = known + [axes @ _whole(strip, recipe) for strip in strips[len(known) :]]
+        return cls(strips, examples, axes, np.array(projections), recipe)
 
     def rank(self, query: Strip, count: int, shortlist: int, curve: Curve) -> list[Hit]:
         """The best `count` images. The query is tried both ways up, since a midline has no head or tail."""
         ways = query.pixels, query.pixels[::-1, ::-1]
-        cosines = np.concatenate([responses(way, TRIMS) @ self.axes.T for way in ways]) @ self.projections.T
+        projected = np.concatenate([responses(way, TRIMS, self.recipe) @ self.axes.T for way in ways])
+        cosines = projected @ self.projections.T
         cosines /= np.linalg.norm(self.projections, axis=1) + 1e-12
         order = np.argsort(-cosines.max(0), kind="stable")
         compared = []
         for image in order[:shortlist].tolist():
             way, trim = divmod(int(cosines[:, image].argmax()), len(TRIMS))
-            trimmed = np.pad(ways[way], [(0, 1), (0, 0)])[_rows(TRIMS)[trim]]
+            trimmed = np.pad(ways[way], [(0, 1), (0, 0)])[_rows(TRIMS, len(query.pixels))[trim]]
             compared.append(self._compare(trimmed, image, curve))
         rest = order[shortlist:count]
         return merge(compared, rest, np.maximum(cosines.max(0)[rest], 0))[:count]

@@ -11,6 +11,9 @@ from itk_pgreg.imaging.picture import Picture
 from itk_pgreg.retrieval.pattern import blur_inside
 from itk_pgreg.transforms.warp import Warp
 
+TEXTURE = (0.8, 3.5, 4.0, 0.3)
+"""The `texture` that the cascade aligns. It is made anew from both patterns, so no stored array depends on it."""
+
 
 @dataclass(frozen=True)
 class Comparison:
@@ -24,18 +27,21 @@ class Comparison:
     candidate: np.ndarray
 
 
-def texture(layers: np.ndarray) -> np.ndarray:
-    """The marks of a body, free of shading and contrast, with a variance of about a half. Zero off the body."""
+def texture(layers: np.ndarray, inner: float, outer: float, reach: float, floor: float) -> np.ndarray:
+    """The marks of a body, free of shading and contrast, with a variance of about a half. Zero off the body.
+
+    The band between two blurs is divided by its energy within `reach`, plus the share `floor` of its mean energy.
+    """
     inside = layers[1]
-    band = (blur_inside(layers, 0.8) - blur_inside(layers, 3.5)) * inside
-    energy = blur_inside(np.stack([band**2, inside]), 4.0)
-    band /= np.sqrt(energy + 0.3 * np.vdot(band, band) / (inside.sum() + 1) + 1e-10)
+    band = (blur_inside(layers, inner) - blur_inside(layers, outer)) * inside
+    energy = blur_inside(np.stack([band**2, inside]), reach)
+    band /= np.sqrt(energy + floor * np.vdot(band, band) / (inside.sum() + 1) + 1e-10)
     return band[None] / np.sqrt(2 * np.vdot(band, band) / (inside.sum() + 1) + 1e-10)
 
 
 def compare(query: np.ndarray, candidate: np.ndarray, weights: np.ndarray, rings: int, iterations: int) -> Comparison:
     """Align the `Pattern.layers` of a candidate to the query's, which lie on the same grid."""
-    template, target = (Picture((texture(layers),), np.eye(3)) for layers in (candidate, query))
+    template, target = (Picture((texture(layers, *TEXTURE),), np.eye(3)) for layers in (candidate, query))
     stages = cascade_stages(target, rings, iterations)
     start = Warp.from_affine(np.eye(3), target.shape, stages[0].spacing)
     bands = list(run_stages(Pair(template, target, (weights[None],)), start, stages))

@@ -7,6 +7,7 @@ import numpy as np
 from itk_pgreg.geometry.graph import Graphs
 from itk_pgreg.geometry.matching import match
 from itk_pgreg.parts.candidates import CANDIDATES, MISSING
+from itk_pgreg.retrieval.recipes import SpotRecipe
 from itk_pgreg.retrieval.spots import Spots
 from itk_pgreg.transforms.tps import coefficients, design_matrix
 
@@ -74,9 +75,9 @@ class Shared:
         return float(np.maximum(self.cosines - CHANCE, 0).sum() / (1 - CHANCE))
 
 
-def grow(query: Spots, other: Spots, shared: Shared) -> Shared | None:
+def grow(query: Spots, other: Spots, shared: Shared, recipe: SpotRecipe) -> Shared | None:
     """Match the spots near the `shared` ones, bend `other` to fit, and go on outward. None if that fails."""
-    upright = query.descriptors(np.ones(1))
+    upright = query.descriptors(np.ones(1), recipe)
     for _ in range(ROUNDS):
         if len(shared.here) < 2:
             return None
@@ -85,7 +86,7 @@ def grow(query: Spots, other: Spots, shared: Shared) -> Shared | None:
         turns = ((right - moved) + (down - moved) / 1j) / 2  # the conformal part of the Jacobian
         gaps = np.abs(query.points[:, None] - shared.here).min(1) / shared.unit
         parts = np.flatnonzero(gaps < REACH)
-        cosines = upright[parts] @ other.descriptors(1 / turns).T
+        cosines = upright[parts] @ other.descriptors(1 / turns, recipe).T
         doubt = shared.unit * (1.5 + 0.3 * gaps[parts, None])
         costs = (CHANCE - cosines) / SPREAD + 0.5 * (np.abs(query.points[parts, None] - moved) / doubt) ** 2
         rows, columns = _choose(query.points[parts], moved, costs, shared.unit)

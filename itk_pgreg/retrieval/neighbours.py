@@ -5,28 +5,32 @@ from functools import cached_property
 
 import numpy as np
 from numba import int32
-from scipy import sparse
+from scipy.cluster.vq import kmeans
 
 from itk_pgreg.compute.jit import kernel
-from itk_pgreg.retrieval.spots import CODE_LENGTH, CODE_SCALE
 
 VISITS = 4096
 """About this many codes are compared with each code of a query, however large the gallery."""
+SETTLED = 0.004
+"""The k-means ends when a step brings the codes nearer to their centres by less than this share of their length."""
 
 
 @kernel
 def _scan(
     queries: np.ndarray, askers: np.ndarray, cells: np.ndarray, codes: np.ndarray, starts: np.ndarray,
-    products: np.ndarray, found: np.ndarray,
+    products: np.ndarray, found: np.ndarray, columns: tuple,
 ) -> None:  # fmt: skip
-    """Keep each query's largest products, in falling order, over the cells that it asks for."""
+    """Keep each query's largest products, in falling order, over the cells that it asks for.
+
+    `columns` is as long as a code. A tuple's length is known when compiling, so the product's loop is unrolled.
+    """
     last = products.shape[1] - 1
     for visit in range(len(askers)):
         asker = askers[visit]
         query, best, members = queries[asker], products[asker], found[asker]
         for member in range(starts[cells[visit]], starts[cells[visit] + 1]):
             code, product = codes[member], int32(0)
-            for i in range(CODE_LENGTH):
+            for i in range(len(columns)):
                 product = int32(product + int32(query[i]) * int32(code[i]))
             if product > best[last]:
                 place = last
@@ -47,23 +51,18 @@ def _cell_count(codes: int) -> int:
 
 @dataclass(frozen=True)
 class Cells:
-    """Unit `centres` ``(cells, CODE_LENGTH)``, and the cell of each code."""
+    """Unit `centres` ``(cells, code length)``, and the cell of each code."""
 
     centres: np.ndarray
     of_code: np.ndarray
 
     @classmethod
     def learn(cls, codes: np.ndarray) -> Cells:
-        """Spherical k-means on a sample, with the centres kept at unit length so that a product ranks them."""
+        """K-means on a sample. The centres are brought to unit length, so that a product ranks them."""
         count = _cell_count(len(codes))
-        some = np.random.default_rng(0).permutation(len(codes))[: 40 * count]
-        examples = codes[some].astype(np.float32)
-        centres = examples[:count] / np.float32(CODE_SCALE)
-        for _ in range(5):
-            cells = _nearest_centre(examples, centres)
-            members = sparse.csr_array((np.ones(len(cells)), (cells, np.arange(len(cells)))), (count, len(cells)))
-            centres = (centres + members @ examples).astype(np.float32)
-            centres /= np.linalg.norm(centres, axis=1, keepdims=True)
+        examples = codes[np.random.default_rng(0).permutation(len(codes))[: 40 * count]].astype(np.float32)
+        centres = kmeans(examples, examples[:count], thresh=SETTLED * np.linalg.norm(examples[0]))[0]
+        centres /= np.linalg.norm(centres, axis=1, keepdims=True)
         return cls(centres, _nearest_centre(codes, centres))
 
     def extended(self, codes: np.ndarray) -> Cells:
@@ -75,10 +74,11 @@ class Cells:
 
 @dataclass(frozen=True)
 class InvertedFile:
-    """Codes, searched cell by cell."""
+    """Codes of the length `scale`, searched cell by cell."""
 
     codes: np.ndarray
     cells: Cells
+    scale: float
 
     @cached_property
     def _by_cell(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -93,5 +93,5 @@ class InvertedFile:
         cells = np.argpartition(queries.astype(np.float32) @ -centres.T, probes - 1, 1)[:, :probes].ravel()
         visits = np.argsort(cells, kind="stable")  # a cell is then read from memory once
         products, found = np.zeros((len(queries), count), np.int32), np.zeros((len(queries), count), np.int64)
-        _scan(queries, visits // probes, cells[visits], codes, starts, products, found)
-        return order[found], products / CODE_SCALE**2
+        _scan(queries, visits // probes, cells[visits], codes, starts, products, found, (0,) * codes.shape[1])
+        return order[found], products / self.scale**2

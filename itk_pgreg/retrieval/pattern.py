@@ -10,11 +10,7 @@ from itk_pgreg.imaging import affine
 from itk_pgreg.imaging.filters import smooth
 from itk_pgreg.imaging.picture import Picture
 from itk_pgreg.imaging.sampling import sample, sample_inside
-
-BODY_PIXELS = 180**2
-FRAME_PIXELS = 420**2
-"""The working area of a body that has a mask, and of a photograph in which the body may be only a part."""
-MOST_ENLARGEMENT = 2.0
+from itk_pgreg.retrieval.recipes import WorkingSize
 
 
 @dataclass(frozen=True)
@@ -28,12 +24,13 @@ class Pattern:
     to_stored: np.ndarray
 
     @classmethod
-    def cut_out(cls, picture: Picture, mask: np.ndarray | None = None) -> Pattern:
+    def cut_out(cls, picture: Picture, size: WorkingSize, mask: np.ndarray | None = None) -> Pattern:
         """`mask` marks the body on level 0. Without one, a plain backdrop is removed if there is one."""
         mask = body_on_backdrop(picture.levels[0]) if mask is None else mask
         if not mask.any():
             raise InputError("blank: its mask is empty")
-        step = max(np.sqrt(mask.sum() / (FRAME_PIXELS if mask.all() else BODY_PIXELS)), 1 / MOST_ENLARGEMENT)
+        area = size.frame_pixels if mask.all() else size.body_pixels
+        step = max(np.sqrt(mask.sum() / area), 1 / size.most_enlargement)
         spans = np.array([np.flatnonzero(mask.any(axis))[[0, -1]] for axis in (1, 0)])
         shape = np.maximum(np.ptp(spans, axis=1) / step + 1, 2).astype(int)
         to_picture = affine.matrix(step * np.eye(2), spans[:, 0])

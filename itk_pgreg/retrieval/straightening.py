@@ -8,12 +8,7 @@ lazy from scipy.interpolate import CubicSpline
 from itk_pgreg.errors import InputError
 from itk_pgreg.imaging.sampling import sample
 from itk_pgreg.retrieval.pattern import Pattern
-
-STRIP = (128, 40)
-TRUNK = 0.5
-"""The trunk is where the body has at least this share of its greatest width. Limbs and tail are thinner."""
-SLIMMEST = 5.0
-"""The length over the width of a body whose outline is not known."""
+from itk_pgreg.retrieval.recipes import StripRecipe
 
 
 def _depth(pattern: Pattern) -> np.ndarray:
@@ -21,14 +16,14 @@ def _depth(pattern: Pattern) -> np.ndarray:
     return ndimage.distance_transform_edt(np.pad(pattern.pixels > 0, 1))[1:-1, 1:-1]
 
 
-def find_midline(pattern: Pattern) -> np.ndarray:
+def find_midline(pattern: Pattern, recipe: StripRecipe) -> np.ndarray:
     """Points ``(n, 2)`` along the middle of the trunk. A crop without a backdrop is taken to be straight."""
     if pattern.pixels.all():
         axis = np.tile((np.array(pattern.pixels.shape) - 1) / 2, (2, 1))
         axis[:, np.argmax(pattern.pixels.shape)] *= (0, 2)
         return axis
     depth = _depth(pattern)
-    trunk = depth >= TRUNK * depth.max()
+    trunk = depth >= recipe.trunk * depth.max()
     pixels = np.argwhere(trunk)
     number = np.full(np.add(depth.shape, 2), -1)
     number[1:-1, 1:-1][trunk] = range(len(pixels))
@@ -51,21 +46,21 @@ def find_midline(pattern: Pattern) -> np.ndarray:
     return line[np.linspace(0, len(path) - 1, 9).astype(int)]
 
 
-def straighten(pattern: Pattern, midline: np.ndarray | None = None) -> np.ndarray:
-    """The pixels of a `STRIP` whose middle column follows `midline`, points ``(n, 2)`` of the pattern in order."""
-    points = find_midline(pattern) if midline is None else midline
+def straighten(pattern: Pattern, recipe: StripRecipe, midline: np.ndarray | None = None) -> np.ndarray:
+    """The pixels of a strip whose middle column follows `midline`, points ``(n, 2)`` of the pattern in order."""
+    points = find_midline(pattern, recipe) if midline is None else midline
     gaps = np.linalg.norm(np.diff(points, axis=0), axis=1)
     if not gaps.sum() > 4:
         raise InputError("its midline has no length; give two or more points along the body")
     curve = CubicSpline(np.r_[0, gaps[gaps > 0].cumsum()], points[np.r_[True, gaps > 0]], bc_type="natural")
-    places = np.linspace(0, gaps.sum(), STRIP[0])
+    places = np.linspace(0, gaps.sum(), recipe.shape[0])
     centres, tangents = curve(places).T, curve(places, 1).T
     normals = np.array([-tangents[1], tangents[0]]) / np.linalg.norm(tangents, axis=0)
-    half_width = np.quantile(sample(_depth(pattern)[None], centres), 0.75)
+    half_width = np.quantile(sample(_depth(pattern)[None], centres), recipe.width_quantile)
     if midline is not None and pattern.pixels.all():
-        half_width = min(half_width, gaps.sum() / (2 * SLIMMEST))
-    field = centres[..., None] + normals[..., None] * np.linspace(-half_width, half_width, STRIP[1])
-    grey, inside = pattern.view(field, gaps.sum() / STRIP[0])
+        half_width = min(half_width, gaps.sum() / (2 * recipe.slimmest))
+    field = centres[..., None] + normals[..., None] * np.linspace(-half_width, half_width, recipe.shape[1])
+    grey, inside = pattern.view(field, gaps.sum() / recipe.shape[0])
     if not (inside > 0.9).any():
         raise InputError("its midline lies off the body")
     return np.where(inside > 0.9, np.clip(255 * grey / np.maximum(inside, 0.9), 1, 255), 0).astype(np.uint8)

@@ -19,6 +19,7 @@ from itk_pgreg.io.scan import NameIndex, printable
 from itk_pgreg.io.text import Layout, naming, read_table
 from itk_pgreg.retrieval.answers import Spare
 from itk_pgreg.retrieval.pattern import Pattern
+from itk_pgreg.retrieval.recipes import WorkingSize
 from itk_pgreg.study.sources import Source, sources_of
 
 _MIDLINES = Layout(
@@ -40,7 +41,7 @@ class Photograph:
     mask: Source | None
     midline: np.ndarray | None
 
-    def read(self) -> tuple[Pattern, np.ndarray | None]:
+    def read(self, size: WorkingSize) -> tuple[Pattern, np.ndarray | None]:
         """The body, and its midline in the same pixels. An `InputError` gives the cause but not the name."""
         picture, geometry = self.source.picture(trim=False)
         if len(picture.shape) != 2:
@@ -50,7 +51,7 @@ class Photograph:
             with naming(what := f"its mask {self.mask.name}"):
                 mask = self.mask.read()
             body = mask_weights(mask, picture, geometry, what, "the photograph") > 0.5
-        pattern = Pattern.cut_out(picture, body)
+        pattern = Pattern.cut_out(picture, size, body)
         if self.midline is None:
             return pattern, None
         return pattern, affine.apply(np.linalg.inv(pattern.to_stored), self.midline[:, ::-1])
