@@ -15,8 +15,9 @@ from score import read_landmarks, read_units_per_pixel
 import itk_pgreg
 from itk_pgreg.compute.workers import Workers
 from itk_pgreg.imaging import affine
-from itk_pgreg.pipeline.first_atlas import Guidance
+from itk_pgreg.pipeline.first_atlas import Job
 from itk_pgreg.pipeline.learn import learn
+from itk_pgreg.pipeline.supervision import Supervision
 from itk_pgreg.study.sources import sources_of
 
 ALONE = {"relearn": False}
@@ -82,7 +83,10 @@ class Set:
             )
 
         with Workers() as workers:
-            learn(pictures, units, itk_pgreg.Settings(**options), Guidance(), workers, record)
+            learn(
+                Job(dict(zip(self.truth, pictures)), itk_pgreg.Settings(**options), Supervision(), workers, record),
+                units,
+            )
         return " ".join(f"{error:.2f}" for error in errors)
 
 

@@ -1,4 +1,4 @@
-"""Imports point one way, those inside functions included."""
+"""Imports point one way, the lazy ones included."""
 
 import ast
 from graphlib import TopologicalSorter
@@ -7,8 +7,10 @@ from pathlib import Path
 import itk_pgreg
 
 ROOT = Path(itk_pgreg.__file__).parent
-BELOW, ABOVE = ["core", "transforms"], ["report", "api", "cli"]
+BELOW, ABOVE = ["compute", "imaging", "transforms"], ["interop", "study", "report", "api", "cli"]
 """Between these lie `io` and the algorithms, side by side."""
+RECORDS = ("itk_pgreg.landmarks.marks", "itk_pgreg.landmarks.label_maps")
+"""Plain data, which `io` reads and writes."""
 
 
 def imports_of(path):
@@ -32,9 +34,17 @@ def may_import(package, other):
 
 
 def test_no_package_imports_one_above_it_and_algorithms_and_io_keep_apart():
-    pairs = [(name, other) for name, others in GRAPH.items() for other in others]
+    pairs = [(name, other) for name, others in GRAPH.items() for other in others if other not in RECORDS]
     assert ("itk_pgreg.api.atlas", "itk_pgreg.report.page") in pairs
     assert [pair for pair in pairs if not may_import(*(name.split(".")[1] for name in pair))] == []
+
+
+def test_no_packages_import_each_other():
+    graph = {}
+    for name, others in GRAPH.items():
+        package = name.split(".")[1]
+        graph.setdefault(package, set()).update({other.split(".")[1] for other in others} - {package})
+    assert list(TopologicalSorter(graph).static_order())[-1] == "cli"
 
 
 def test_no_modules_import_each_other():

@@ -1,5 +1,6 @@
 """Errors against annotations, by the protocol of the thesis's section 3.5.1."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -25,23 +26,25 @@ class Errors:
 
     @property
     def by_image(self) -> dict[str, float]:
-        return dict(zip(self.images, _mean(self.values, 1).tolist()))
+        return dict(zip(self.images, mean_of_known(self.values, 1).tolist()))
 
     @property
     def by_landmark(self) -> dict[str, float]:
-        return dict(zip(self.landmarks, _mean(self.values, 0).tolist()))
+        return dict(zip(self.landmarks, mean_of_known(self.values, 0).tolist()))
 
     @property
     def summary(self) -> dict[str, float]:
         """Statistics over the images' mean errors."""
-        means = _mean(self.values, 1)
+        means = mean_of_known(self.values, 1)
         means = means[np.isfinite(means)]
         figures = means.mean(), means.std(ddof=1) / np.sqrt(len(means)), *np.percentile(means, [50, 90, 100])
         return dict(zip(("mean", "standard_error", "median", "p90", "worst"), map(float, figures)))
 
     def welch(self, other: Errors) -> tuple[float, float]:
         """Welch's t for the difference in mean error from `other`, and its two-tailed p."""
-        test = ttest_ind(_mean(self.values, 1), _mean(other.values, 1), equal_var=False, nan_policy="omit")
+        test = ttest_ind(
+            mean_of_known(self.values, 1), mean_of_known(other.values, 1), equal_var=False, nan_policy="omit"
+        )
         return float(test.statistic), float(test.pvalue)
 
 
@@ -63,7 +66,7 @@ class Evaluation:
     unit: str
 
 
-def _mean(values: np.ndarray, axis: int) -> np.ndarray:
+def mean_of_known(values: np.ndarray, axis: int) -> np.ndarray:
     count = np.isfinite(values).sum(axis)
     return np.nansum(values, axis) / np.where(count, count, np.nan)
 
@@ -75,7 +78,7 @@ def distance_to_curve(points: np.ndarray, corners: np.ndarray) -> np.ndarray:
     return np.linalg.norm(offsets - along[..., None] * sides, axis=-1).min(1)
 
 
-def _around(corners: np.ndarray) -> np.ndarray:
+def in_order_around(corners: np.ndarray) -> np.ndarray:
     """Plane points in order of their angle about their centre: corners are often listed row by row."""
     return corners[np.argsort(np.arctan2(*(corners - corners.mean(0)).T[-2:]))]
 
@@ -85,7 +88,7 @@ def _solved(source: np.ndarray, target: np.ndarray) -> PointMap:
     return lambda points: points + design_matrix(points, source) @ fitted
 
 
-def _maps(fit: Fit) -> dict[str, tuple[PointMap, PointMap]]:
+def stage_maps(fit: Fit) -> dict[str, tuple[PointMap, PointMap]]:
     """To the frame and back, at each stage. The start is inverted by a reversed spline and a correction."""
     spline, mapping = fit.matches.spline, Mapping(fit.warp)
     forward, reverse = _solved(spline.source, spline.target), _solved(spline.target, spline.source)
@@ -97,6 +100,27 @@ def _maps(fit: Fit) -> dict[str, tuple[PointMap, PointMap]]:
     return {"before": (to_frame, forward), "after": (mapping.to_frame, mapping.to_image)}
 
 
-def _sharpness(mean: np.ndarray, region: np.ndarray) -> float:
+def sharpness_of(mean: np.ndarray, region: np.ndarray) -> float:
     inside = region > 0.99
     return float(np.sqrt(energy_of(gradient(mean[None])[:, 0]))[0][inside].mean() / (mean[inside].std() + 1e-9))
+
+
+def group_errors(
+    maps: Sequence[tuple[PointMap, PointMap]],
+    truth: np.ndarray,
+    steps: np.ndarray,
+    curves: list[list[int]],
+    corners: bool,
+) -> dict[str, np.ndarray]:
+    """Send the `truth` ``(images, landmarks, D)`` to the frame, average it, bring the mean back and measure the misses.
+
+    They are ``point`` and, if there are `curves` of landmark numbers, ``curve``; in units of each image's `steps`.
+    With `corners`, the landmarks of a curve are in no order.
+    """
+    mean = mean_of_known(np.array([to_frame(points) for (to_frame, _), points in zip(maps, truth)]), 0)
+    found, wanted = steps * np.array([to_image(mean) for _, to_image in maps]), steps * truth
+    errors, misses = {"point": np.linalg.norm(found - wanted, axis=-1)}, np.full(found.shape[:2], np.nan)
+    for k, members in itertools.product(range(len(truth)), curves):
+        outline = in_order_around(wanted[k, members]) if corners else wanted[k, members]
+        errors["curve"], misses[k, members] = misses, distance_to_curve(found[k, members], outline)
+    return errors

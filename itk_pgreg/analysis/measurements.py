@@ -1,65 +1,18 @@
-"""Lengths and angles between landmarks."""
-
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
-from typing import Any
+"""Lengths and angles between landmarks, with their expected errors."""
 
 import numpy as np
 
-from itk_pgreg.errors import InputError
-from itk_pgreg.imaging import affine
-from itk_pgreg.io.landmarks import read_measurements
-from itk_pgreg.landmarks.transfer import Transferred
-from itk_pgreg.study.rows import ImageRow
 
-Measurements = str | Path | Mapping[str, Sequence[Any]] | None
-"""A file, or names mapped to two landmarks for a length or three for the angle at the middle one."""
-COLUMNS = ("image", "measurement", "value", "unit", "expected_error", "calibration", "status")
-_WORST_FIRST = ("failed", "out_of_view", "doubtful", "ok")
+def length_or_angle(points: np.ndarray, errors: np.ndarray) -> tuple[float, float]:
+    """The distance between two `points`, or the degrees at the middle one of three; and what their `errors` make of it.
 
-
-def _definitions(measurements: Measurements, names: Sequence[str]) -> dict[str, list[int]]:
-    """Each measurement's landmark numbers. Without any, the length from each landmark to the next."""
-    if measurements is None:
-        measurements = {f"{a} to {b}": (a, b) for a, b in zip(names, names[1:])}
-    where = "" if isinstance(measurements, Mapping) else f"{measurements}: "
-    pairs = measurements.items() if isinstance(measurements, Mapping) else read_measurements(Path(measurements))
-    definitions, folded = {}, [name.casefold() for name in names]
-    for name, landmarks in pairs:
-        if len(landmarks) not in (2, 3):
-            raise InputError(f"{where}{name} needs two landmarks for a length, or three for an angle")
-        for landmark in map(str, landmarks):
-            if landmark not in names and folded.count(landmark.casefold()) != 1:
-                raise InputError(f"{where}{name} uses '{landmark}', and the landmarks are {', '.join(names[:40])}")
-        definitions[name] = [names.index(k) if k in names else folded.index(k.casefold()) for k in map(str, landmarks)]
-    return definitions
-
-
-def measure(
-    measurements: Measurements,
-    names: Sequence[str],
-    images: Iterable[tuple[ImageRow, Transferred]],
-    scales: Mapping[str, float],
-) -> Iterator[dict[str, Any]]:
-    """A row for each image and measurement. A length is in mm only if its image is calibrated."""
-    definitions = None
-    for row, found in images:
-        assert row.geometry
-        definitions = definitions or _definitions(measurements, names)
-        geometry = row.geometry.scaled(scales[row.image]) if row.image in scales else row.geometry
-        unit = "pixels" if geometry.calibration == "none" else "mm"
-        # An uncalibrated length is in pixel widths, so that it is right for oblong pixels too.
-        steps = (geometry.scaled(1.0) if unit == "pixels" else geometry).spacing_mm
-        for name, numbers in definitions.items():
-            points, errors = found.points[numbers] * steps, found.errors[numbers] * affine.side_of(steps)
-            arms = np.delete(points, 1, 0) - points[1]
-            lengths = np.linalg.norm(arms, axis=1)
-            if len(numbers) == 2:
-                value, error = lengths[0], np.linalg.norm(errors) / np.sqrt(len(steps))
-            else:
-                lengths = np.where(lengths > 0, lengths, np.nan)
-                value = np.degrees(np.arccos(np.clip(arms[0] @ arms[1] / lengths.prod(), -1, 1)))
-                error = np.degrees(np.linalg.norm(np.hypot(errors[::2], errors[1]) / lengths) / np.sqrt(len(steps)))
-            status = min((found.statuses[k] for k in numbers), key=_WORST_FIRST.index)
-            cells = row.image, name, float(value), unit if len(numbers) == 2 else "degrees", round(float(error), 3)
-            yield dict(zip(COLUMNS, (*cells, geometry.calibration, status)))
+    Of a point's error, only the part along one direction counts.
+    """
+    arms, share = np.delete(points, 1, 0) - points[1], 1 / np.sqrt(points.shape[1])
+    lengths = np.linalg.norm(arms, axis=1)
+    if len(points) == 2:
+        return float(lengths[0]), float(share * np.linalg.norm(errors))
+    lengths = np.where(lengths > 0, lengths, np.nan)
+    angle = np.arccos(np.clip(arms[0] @ arms[1] / lengths.prod(), -1, 1))
+    error = share * np.linalg.norm(np.hypot(errors[::2], errors[1]) / lengths)
+    return float(np.degrees(angle)), float(np.degrees(error))

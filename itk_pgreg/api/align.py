@@ -1,7 +1,6 @@
 """Alignment of a template to a target, by the scale cascade or as a viscous fluid."""
 
 import os
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,49 +14,21 @@ from itk_pgreg.cascade.descent import Pair
 from itk_pgreg.compute.workers import Observer, Progress, Workers
 from itk_pgreg.errors import InputError
 from itk_pgreg.imaging import affine
-from itk_pgreg.imaging.picture import Picture
-from itk_pgreg.interop.images import in_library, library_of
+from itk_pgreg.interop.images import in_library
 from itk_pgreg.interop.itk_objects import to_itk_transform
 from itk_pgreg.io.folder import OutputFolder
-from itk_pgreg.io.grids import mask_weights, resample
-from itk_pgreg.io.images.itk_files import itk_path, writable
+from itk_pgreg.io.grids import resample
+from itk_pgreg.io.images.itk_files import writable
 from itk_pgreg.io.images.writing import write_image, write_transform
-from itk_pgreg.io.raster import Raster, make_image
+from itk_pgreg.io.raster import make_image
 from itk_pgreg.io.tables import write_table
 from itk_pgreg.io.text import naming
-from itk_pgreg.study.sources import read_one
+from itk_pgreg.study.align_inputs import Side, name_of, resting_pose, start_from, weights_of
 from itk_pgreg.transforms.mapping import Mapping, affine_transform
-from itk_pgreg.transforms.warp import Warp, grid_shape, node_field
+from itk_pgreg.transforms.warp import Warp
 
 OUTPUTS = ("target_to_template.h5", "template_to_target.h5", "aligned.nrrd", "errors.csv", "bands")
 LEAST_OVERLAP = 0.02
-
-
-@dataclass(frozen=True)
-class _Side:
-    """One image of the pair: as it is stored, its working copy, and how the caller gave it."""
-
-    raster: Raster
-    picture: Picture
-    name: str
-    library: str
-
-    @classmethod
-    def read(cls, image: Any, role: str) -> _Side:
-        raster, name = read_one(image), _name_of(image, role)
-        with naming(name):
-            return cls(raster, Picture.from_pixels(raster.pixels, raster.geometry.axes), name, library_of(image))
-
-    def stored_frame(self, in_file: bool) -> np.ndarray:
-        return self.raster.geometry.to_file if in_file else self.raster.geometry.to_physical
-
-    def frame(self, in_file: bool) -> np.ndarray:
-        """From an index of the working copy to a physical point."""
-        return self.stored_frame(in_file) @ self.picture.to_stored
-
-
-def _name_of(item: Any, role: str) -> str:
-    return str(item) if isinstance(item, str | os.PathLike) else f"the {role}"
 
 
 class Alignment:
@@ -70,7 +41,7 @@ class Alignment:
     """
 
     def __init__(
-        self, template: _Side, target: _Side, method: str, pair: Pair, start: Warp, bands: list[cascade.Band]
+        self, template: Side, target: Side, method: str, pair: Pair, start: Warp, bands: list[cascade.Band]
     ) -> None:
         self._template, self._target = template, target
         self.method, self.pair, self.start, self.bands = method, pair, start, bands
@@ -185,19 +156,19 @@ def align(
         raise InputError(f"the method must be cascade or viscous, not '{method}'")
     if iterations < 1 or (rings or 0) < 0 or not 0 <= divergence < np.inf:
         raise InputError("iterations must be 1 or more, and rings and divergence 0 or more")
-    moving, fixed = _Side.read(template, "template"), _Side.read(target, "target")
+    moving, fixed = Side.read(template, "template"), Side.read(target, "target")
     if len(moving.picture.shape) != len(fixed.picture.shape):
         raise InputError(f"one of {moving.name} and {fixed.name} is a volume, and the other is not")
     if method == "cascade":
         stages = cascade.cascade_stages(fixed.picture, rings, iterations)
     else:
         stages = cascade.viscous_stages(fixed.picture, divergence, iterations)
-    pair = cascade.pair_of(moving.picture, fixed.picture, None if mask is None else _weights(mask, fixed))
+    pair = cascade.pair_of(moving.picture, fixed.picture, None if mask is None else weights_of(mask, fixed))
     if initial is None:
-        start = Warp.from_affine(_resting_pose(moving, fixed), fixed.picture.shape, stages[0].spacing)
+        start = Warp.from_affine(resting_pose(moving, fixed), fixed.picture.shape, stages[0].spacing)
     else:
-        with naming(_name_of(initial, "initial transform")):
-            start = _start_from(initial, moving, fixed, stages[0].spacing)
+        with naming(name_of(initial, "initial transform")):
+            start = start_from(initial, moving, fixed, stages[0].spacing)
     if pair.view(start).weights.sum() < LEAST_OVERLAP * pair.weights[0].sum():
         raise InputError(
             f"{moving.name} and {fixed.name} hardly overlap at the start; "
@@ -210,45 +181,3 @@ def align(
             if observer:
                 observer(Progress("align", len(bands), len(stages)))
     return Alignment(moving, fixed, method, pair, start, bands)
-
-
-def _weights(mask: Any, target: _Side) -> np.ndarray:
-    name = _name_of(mask, "mask")
-    return mask_weights(read_one(mask), target.picture, target.raster.geometry, name, target.name)
-
-
-def _resting_pose(template: _Side, target: _Side) -> np.ndarray:
-    """Where their headers put the images if that lays them on each other, and otherwise centre on centre."""
-    pose = np.linalg.inv(template.frame(False)) @ target.frame(False)
-    own, other = ((np.array(side.picture.shape) - 1) / 2 for side in (target, template))
-    gap = other - affine.apply(pose, own)
-    placed = any(side.stored_frame(False)[:-1, -1].any() for side in (template, target))
-    return pose if placed and (np.abs(gap) < other).all() else affine.matrix(np.eye(len(gap)), gap) @ pose
-
-
-def _start_from(initial: Any, template: _Side, target: _Side, coarse: float) -> Warp:
-    """Any ITK transform as a warp: an affine one exactly, and another on a fine grid, without its folds."""
-    shape, in_file = target.picture.shape, isinstance(initial, str | os.PathLike)
-    if in_file:
-        if not os.path.isfile(initial):
-            raise InputError("no such file")
-        try:
-            initial = sitk.ReadTransform(itk_path(Path(initial)))
-        except RuntimeError as error:
-            raise InputError("not a transform file that ITK can read") from error
-    if not hasattr(initial, "TransformPoint"):
-        raise InputError(f"a {type(initial).__name__} is not a transform or a path")
-    dimension = initial.GetDimension() if isinstance(initial, sitk.Transform) else initial.GetInputSpaceDimension()
-    if dimension != len(shape):
-        raise InputError(f"it is {dimension}D, and the images are {len(shape)}D")
-    spacing = coarse if initial.IsLinear() else min(coarse, 4.0)
-    nodes = node_field(grid_shape(shape, spacing), spacing)
-    physical = affine.apply(target.frame(in_file), affine.as_points(nodes))
-    moved = np.array([tuple(initial.TransformPoint(point)) for point in physical[:, ::-1].tolist()])[:, ::-1]
-    points = affine.apply(np.linalg.inv(template.frame(in_file)), moved)
-    if (
-        not np.isfinite(points).all()
-        or not affine.scale_of(pose := affine.fit_affine(affine.as_points(nodes), points)) > 1e-3
-    ):
-        raise InputError("it cannot be inverted")
-    return Warp.from_positions(points.T.reshape(nodes.shape), spacing, pose).unfolded()

@@ -16,7 +16,6 @@ import numpy as np
 import SimpleITK as sitk
 
 from itk_pgreg import __version__
-from itk_pgreg.analysis.measurements import Measurements, measure
 from itk_pgreg.api.result import Key, Result
 from itk_pgreg.compute.workers import Observer, Workers
 from itk_pgreg.errors import InputError
@@ -36,6 +35,7 @@ from itk_pgreg.settings import METHODS
 from itk_pgreg.study import batch
 from itk_pgreg.study.components import part_of_result
 from itk_pgreg.study.marking import Landmarks, Marking, MarkReport, by_image, combined, load_marks, write_landmarks
+from itk_pgreg.study.measuring import Measurements, measure
 from itk_pgreg.study.rows import ImageRow, write_correspondences, write_images_table, write_shape_table
 from itk_pgreg.study.sources import read_one, sources_of
 from itk_pgreg.study.store import (

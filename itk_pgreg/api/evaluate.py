@@ -1,4 +1,4 @@
-"""Errors against annotations, by the protocol of the thesis's section 3.5.1."""
+"""`evaluate`: how good a result is, with annotations or without."""
 
 import os
 from collections import defaultdict
@@ -9,11 +9,9 @@ import numpy as np
 from itk_pgreg.analysis.evaluation import (
     Errors,
     Evaluation,
-    _around,
-    _maps,
-    _mean,
-    _sharpness,
-    distance_to_curve,
+    group_errors,
+    sharpness_of,
+    stage_maps,
 )
 from itk_pgreg.api.atlas import Atlas, load
 from itk_pgreg.compute.workers import Workers
@@ -41,7 +39,7 @@ def evaluate(
     atlas = result if isinstance(result, Atlas) else load(result)
     model, step = atlas.model, atlas.model.schedule.judge.step
     means = {"before": model.start_image, "after": model.mean_image[(slice(None, None, step),) * len(model.frame)]}
-    sharpness = {stage: _sharpness(mean, model.region) for stage, mean in means.items()}
+    sharpness = {stage: sharpness_of(mean, model.region) for stage, mean in means.items()}
     length = float(np.mean([row.description_length for row in atlas.fitted] or np.nan))
     if landmarks is None:
         return Evaluation(length, sharpness, {}, "pixels")
@@ -60,19 +58,11 @@ def evaluate(
         if curve_size or curve:
             curves[k // curve_size if curve_size else curve].append(k)
     geometries = [atlas.geometries[n].scaled(scales[n]) if n in scales else atlas.geometries[n] for n in truth]
-    unit, errors = common_unit(geometries), {}
+    unit, annotated, errors = common_unit(geometries), np.array([*truth.values()]), dict[str, Errors]()
     steps = np.array([g.spacing_mm if unit == "mm" else np.ones(len(g.shape)) for g in geometries])[:, None]
     with Workers() as workers:
-        stages = workers.map(lambda image: _maps(atlas.fit(image)), truth)
+        stages = workers.map(lambda image: stage_maps(atlas.fit(image)), truth)
     for stage in ("before", "after"):
-        maps = [own[stage] for own in stages]
-        mean = _mean(np.array([to_frame(points) for (to_frame, _), points in zip(maps, truth.values())]), 0)
-        found, wanted = steps * np.array([to_image(mean) for _, to_image in maps]), steps * np.array([*truth.values()])
-        errors[f"point_{stage}"] = Errors(list(truth), names, np.linalg.norm(found - wanted, axis=-1))
-        if curves:
-            misses = np.full(found.shape[:2], np.nan)
-            for k, members in ((k, members) for k in range(len(truth)) for members in curves.values()):
-                corners = _around(wanted[k, members]) if curve_size else wanted[k, members]
-                misses[k, members] = distance_to_curve(found[k, members], corners)
-            errors[f"curve_{stage}"] = Errors(list(truth), names, misses)
+        found = group_errors([own[stage] for own in stages], annotated, steps, list(curves.values()), bool(curve_size))
+        errors |= {f"{kind}_{stage}": Errors(list(truth), names, misses) for kind, misses in found.items()}
     return Evaluation(length, sharpness, errors, unit)

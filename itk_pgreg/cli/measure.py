@@ -8,8 +8,8 @@ from pathlib import Path
 
 from itk_pgreg.cli import terminal
 from itk_pgreg.errors import InputError
-lazy from itk_pgreg.analysis.measurements import COLUMNS
 lazy from itk_pgreg.api.atlas import load
+lazy from itk_pgreg.study.measuring import COLUMNS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -31,25 +31,26 @@ class Scored[Candidate]:
     candidate: Candidate
     prior: float
     merit: float
+    cost: float
+
+    @property
+    def score(self) -> float:
+        return self.prior * self.merit - self.cost
 
 
 def choose[Candidate](
     first: Candidate,
     hypotheses: Sequence[Hypothesis[Candidate]],
     merit: Callable[[Candidate], float],
-    cost: Callable[[Candidate, float], float] = lambda candidate, highest: 0.0,
+    cost: Callable[[Candidate], float] = lambda candidate: 0.0,
 ) -> Scored[Candidate]:
-    """The candidate with the highest ``prior * merit - cost``, among the `first` and those of the `hypotheses`.
-
-    `cost` is also given the highest merit of any candidate, which shows how far merits can be trusted.
-    """
-    tried = [leader := Scored("first", first, 1.0, merit(first))]
+    """The candidate with the highest score, among the `first` and those of the `hypotheses`."""
+    leader = Scored("first", first, 1.0, merit(first), cost(first))
     for hypothesis in hypotheses:
         prior = leader.prior if hypothesis.prior is None else hypothesis.prior
         for candidate in hypothesis.propose(leader.candidate) if leader.merit < hypothesis.below else ():
-            tried.append(Scored(hypothesis.name, candidate, prior, merit(candidate)))
-            highest = max(each.merit for each in tried)
-            leader = max(tried, key=lambda each: each.prior * each.merit - cost(each.candidate, highest))
+            scored = Scored(hypothesis.name, candidate, prior, merit(candidate), cost(candidate))
+            leader = scored if scored.score > leader.score else leader
             if leader.merit >= hypothesis.below:
                 break
     return leader

@@ -17,17 +17,14 @@ from itk_pgreg.starts.from_landmarks import StartMarks
 
 TURNS = 4
 ZOOM = 1.18
-UNUSUAL = 1 / 1.15
+UNUSUAL = 1 / 1.2
 """The prior of another turn or polarity. The object may be symmetric, so it must agree clearly better."""
 UNMIRRORED = 1.04
 """The prior of a plain pose, against a mirrored one that the pose search chose."""
 POOR, ASTRAY = 0.8, 0.93
 """A start is poor under the first share of the typical agreement, and may be astray under the second share of that."""
-STRAIN, ODD_STRAIN = 1.5, 30.0
-"""What bending takes from a start's agreement, and how fast that grows for an image that looks unlike the set.
-
-Enough bending lets a wrong start agree as well as the right one, above all where even that agrees poorly.
-"""
+STRAIN = 0.7
+"""What bending takes from a start's score. Enough of it lets a wrong start agree as well as the right one."""
 
 
 @dataclass(frozen=True)
@@ -56,24 +53,21 @@ class Subject:
 def best_start(search: ImageSearch, first: Attempt, norm: AgreementNorm) -> Attempt:
     """The start with the best score: its agreement after a short fit, times its prior, less its bending."""
     enough = max(norm.typical - 2 * norm.spread, POOR * norm.typical, 1e-6)
-
-    def bending(attempt: Attempt, highest: float) -> float:
-        return (STRAIN + ODD_STRAIN * max(0, 0.95 - highest / enough)) * attempt.strain
-
     hypotheses = [] if search.subject.is_settled else hypotheses_of(search, norm.typical, enough)
-    return choose(first, hypotheses, lambda attempt: attempt.agreement, bending).candidate
+    return choose(first, hypotheses, lambda each: each.agreement, lambda each: STRAIN * each.strain).candidate
 
 
 def hypotheses_of(search: ImageSearch, typical: float, enough: float) -> list[Hypothesis[Attempt]]:
-    """Turns come before the closer searches, which can bend a wrong start until it agrees nearly enough."""
+    """The first pose gets its best chance before other turns are set against it."""
     return [
         Hypothesis("initial transform", search.initial_transform),
         Hypothesis("looser shape", search.looser, below=typical),
-        Hypothesis("unmirrored", search.unmirrored, prior=UNMIRRORED),
-        Hypothesis("rare turn", search.rare_turn, prior=UNUSUAL, below=enough),
-        Hypothesis("other turns", search.other_turns, prior=UNUSUAL, below=ASTRAY * enough),
         Hypothesis("other polarity", search.other_polarity, prior=UNUSUAL, below=ASTRAY * enough),
         Hypothesis("settled pose", search.settled, below=enough),
+        Hypothesis("votes alone", search.voted, below=enough),
+        Hypothesis("tighter shape", search.tighter, below=enough),
+        Hypothesis("unmirrored", search.unmirrored, prior=UNMIRRORED),
+        Hypothesis("other turns", search.other_turns, prior=UNUSUAL, below=ASTRAY * enough),
         Hypothesis("other sizes", search.other_sizes, below=enough),
     ]
 
@@ -107,6 +101,10 @@ class ImageSearch:
     def _votes(self) -> Votes:
         return self.finder.detector.search(self._picture, self._pose)
 
+    @cached_property
+    def _last(self) -> tuple[Picture, Votes]:
+        return self._picture, self._votes
+
     def likeliest(self) -> Attempt:
         if self.subject.is_settled:
             return self.subject.kept or self._through_marks()
@@ -129,11 +127,6 @@ class ImageSearch:
         if self._free and leader.warp.mirrored and not self.subject.marks:
             yield from self._turned(next(p for p in self.finder.pose.ranked(self._poses) if np.linalg.det(p) > 0))
 
-    def rare_turn(self, _: Attempt) -> Iterator[Attempt]:
-        """The pose that scores best, however seldom the set lies that way."""
-        if self._free:
-            yield from self._turned(self._poses.matrices[self._poses.scores.argmax()])
-
     def other_turns(self, _: Attempt) -> Iterator[Attempt]:
         for pose in self.finder.pose.ranked(self._poses)[:TURNS] if self._free else ():
             yield from self._turned(pose)
@@ -146,6 +139,14 @@ class ImageSearch:
         """Parts sought again from the pose that the leader's fit came to."""
         return self._resized(leader, 1.0)
 
+    def voted(self, _: Attempt) -> Iterator[Attempt]:
+        if self._free and self._last[1].dissent:
+            yield self.finder.judged(self._last[0], self._last[1].voted(), self.subject.share)
+
+    def tighter(self, _: Attempt) -> Iterator[Attempt]:
+        if self._free:
+            yield self.finder.judged(self._last[0], self._last[1].tighter(), self.subject.share)
+
     def other_sizes(self, leader: Attempt) -> Iterator[Attempt]:
         for zoom in (ZOOM, 1 / ZOOM):
             yield from self._resized(leader, zoom)
@@ -154,9 +155,7 @@ class ImageSearch:
         if self._free:
             pose = leader.warp.rebased(self.finder.judge.template.structure).affine
             pose = pose @ self.finder.about_centre(zoom * np.eye(len(pose) - 1))
-            votes = self.finder.detector.search(leader.picture, pose)
-            for start in (votes.usual, *[votes.voted] * votes.dissent, votes.looser, votes.tighter):
-                yield self.finder.judged(leader.picture, start(), self.subject.share)
+            yield from self._at(leader.picture, pose)
 
     def _turned(self, pose: np.ndarray) -> Iterator[Attempt]:
         """Unless a pose that lies alike has been tried."""
@@ -165,6 +164,6 @@ class ImageSearch:
             yield from self._at(self.finder.with_polarity(self.subject.picture, pose), pose)
 
     def _at(self, picture: Picture, pose: np.ndarray) -> Iterator[Attempt]:
-        votes = self.finder.detector.search(picture, pose)
+        self._last = picture, (votes := self.finder.detector.search(picture, pose))
         for start in (votes.usual, *[votes.looser] * votes.dissent):
             yield self.finder.judged(picture, start(), self.subject.share)

@@ -187,5 +187,5 @@ def test_the_shape_model_explains_and_synthesises_the_set(atlas):
     )
     assert (np.diff(result.shape_variance) <= 0).all() and 0.8 < result.shape_variance.sum() <= 1
     images = [sitk.GetArrayFromImage(result.synthesise_image(*scores)) for scores in ((), ([2],), ([], [2]))]
-    np.testing.assert_allclose(images[0], result.means.after, atol=1e-3)
+    np.testing.assert_allclose(images[0], result.model.mean_image, atol=1e-3)
     assert abs(images[1] - images[0]).max() > 0.3 and abs(images[2] - images[0]).max() > 0.02

@@ -53,7 +53,7 @@ def test_too_little_input_gets_one_line_and_leaves_nothing(pgreg, tmp_path, coun
     ],
 )
 def test_wrong_options_are_refused_before_any_work(pgreg, study, tmp_path, monkeypatch, options, cause):
-    monkeypatch.setattr("itk_pgreg.api.register.learn", None)
+    monkeypatch.setattr("itk_pgreg.study.sample.learn", None)
     marks = write_marks(tmp_path / "marks.csv", {"other.png": [(1, 2)]})
     words = [marks if word == "MARKS" else word for word in options.split()]
     assert cause in pgreg("register", study[0] / "images", "-o", tmp_path / "out", *words, status=2).err

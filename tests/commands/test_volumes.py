@@ -10,13 +10,13 @@ import pytest
 import SimpleITK as sitk
 from dicom_files import write_series
 from hands import table
+from itk_pgreg.study.guidance import check_hints
 from scipy.spatial.transform import Rotation
 
 import itk_pgreg
 from itk_pgreg.cli.main import main
 from itk_pgreg.datasets.hands import phantom
 from itk_pgreg.settings import Settings
-from itk_pgreg.study.guidance import check_hints
 from itk_pgreg.study.sources import sources_of
 
 SIZE = 80

@@ -8,8 +8,7 @@ from scipy import ndimage
 
 from itk_pgreg.compute.cholesky import solve_in_place
 from itk_pgreg.compute.components import principal_mixtures
-from itk_pgreg.features import band_pass as features
-from itk_pgreg.features.band_pass import describe
+from itk_pgreg.features.defaults import dense_sources
 from itk_pgreg.imaging import affine
 from itk_pgreg.imaging.correlation import correlate
 from itk_pgreg.imaging.filters import gradient, smooth
@@ -101,15 +100,17 @@ def test_fields_of_affine_maps_match_their_points(shape):
 @given(shapes)
 def test_features_match_their_definition(shape):
     image, inside = noise(2, *shape), (noise(*shape, seed=1) > -1).astype(np.float32)
-    band = smooth(image, features.INNER) - smooth(smooth(image, features.INNER), features.OUTER)
-    energy = smooth((band**2).sum(0)[None], features.ENERGY)[0]
+    (features,) = dense_sources(len(shape))
+    band = smooth(image, features.inner) - smooth(smooth(image, features.inner), features.outer)
+    energy = smooth((band**2).sum(0)[None], features.energy)[0]
     power = len(shape) - 1
-    floor = features.FLOOR * np.average(np.sqrt(energy) ** power, weights=inside) ** (1 / power)
-    np.testing.assert_allclose(describe(image, inside), band * inside / np.sqrt(energy + floor**2), atol=2e-3)
+    floor = features.floor * np.average(np.sqrt(energy) ** power, weights=inside) ** (1 / power)
+    np.testing.assert_allclose(features.describe(image, inside), band * inside / np.sqrt(energy + floor**2), atol=2e-3)
 
 
 def test_features_ignore_exposure():
     image, inside = smooth(noise(1, 60, 70), 1.5), np.ones((60, 70), np.float32)
+    describe = dense_sources(2)[0].describe
     np.testing.assert_allclose(describe(0.2 * image + 0.5, inside), describe(image, inside), atol=2e-3)
 
 

@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+import itk_pgreg
+
 
 @pytest.fixture(scope="session")
 def stored(tmp_path_factory):
@@ -13,6 +15,14 @@ def stored(tmp_path_factory):
     """
     folder = tmp_path_factory.mktemp("version_1")
     shutil.unpack_archive(Path(__file__).with_name("version_1.tar.xz"), folder, filter="data")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def upgraded(stored, tmp_path_factory):
+    """The stored result, saved again in today's format."""
+    folder = tmp_path_factory.mktemp("upgraded") / "result"
+    itk_pgreg.load(stored / "result").save(folder)
     return folder
 
 

@@ -1,6 +1,8 @@
 """Every release opens a result folder of format version 1."""
 
 import json
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ import SimpleITK as sitk
 from hands import table, write_marks
 
 import itk_pgreg
+from itk_pgreg.datasets.animals import belly
 
 
 @pytest.fixture(scope="module")
@@ -67,3 +70,38 @@ def test_it_is_saved_again_with_its_report(result, expected, tmp_path):
     found = itk_pgreg.load(tmp_path / "copy").landmarks("hand_1")
     np.testing.assert_allclose(found, expected["landmarks"]["hand_1.png"], atol=1e-3)
     assert "All 3 images registered" in (tmp_path / "copy/report.html").read_text()
+
+
+def contents(folder):
+    return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in folder.rglob("*") if path.is_file()}
+
+
+def test_commands_that_only_read_leave_the_folder_as_it_was(pgreg, stored, result, tmp_path):
+    before = contents(result)
+    pgreg("measure", result)
+    pgreg("evaluate", result)
+    pgreg("warp", result, stored / "images/hand_0.png", "-o", tmp_path / "moved.png")
+    pgreg("label", result, stored / "new.png", "-o", tmp_path / "out")
+    itk_pgreg.load(result).label_map("hand_1")
+    assert contents(result) == before
+
+
+def test_it_measures_the_same_once_it_is_saved_in_the_new_format(result, upgraded):
+    assert json.loads((upgraded / "manifest.json").read_text())["format_version"] == 2
+    assert itk_pgreg.load(upgraded).measure(None) == itk_pgreg.load(result).measure(None)
+
+
+@pytest.mark.parametrize("method", ["spots", "cascade"])
+def test_a_gallery_ranks_as_it_did_and_can_grow(method, tmp_path):
+    """The archive holds a gallery of four generated animals for each method, queries, and their scores at the time."""
+    shutil.unpack_archive(Path(__file__).with_name("version_1_galleries.tar.xz"), tmp_path, filter="data")
+    gallery, scores = (
+        itk_pgreg.Gallery.load(tmp_path / f"{method}.npz"),
+        json.loads((tmp_path / "ranks.json").read_text()),
+    )
+    for answer in gallery.match(tmp_path / "queries").answers:
+        image, score = scores[method][answer.query]
+        assert (answer.candidates[0].image, answer.candidates[0].score) == (image, pytest.approx(score, rel=0.01))
+    gallery.add({"new": belly(9, np.random.default_rng(0))}).save(tmp_path / "grown.npz")
+    found = itk_pgreg.Gallery.load(tmp_path / "grown.npz").match([belly(9, np.random.default_rng(1))])
+    assert found.answers[0].candidates[0].image == "new"

@@ -80,9 +80,9 @@ def test_the_atlas_is_flat_where_the_labels_lie(result):
 
 def test_the_model_holds_no_picture_of_the_labels(result):
     model, places = result.model, label_places(result)
-    for template in (model.bold.template, model.coarse.template, model.fine.template):
-        there = template.mean[0][tuple((places // template.level.step).T)]
-        assert np.abs(there).max() < 0.05 * np.abs(template.mean).max()
+    for each in model.features:
+        there = each.mean[0][tuple((places // each.step).T)]
+        assert np.abs(there).max() < 0.05 * np.abs(each.mean).max()
 
 
 def test_no_picture_in_the_report_shows_a_label(result):

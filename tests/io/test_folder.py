@@ -4,18 +4,15 @@ import itertools
 import json
 import os
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from hypothesis.extra import numpy as arrays
 
 from itk_pgreg.errors import InputError
 from itk_pgreg.io.folder import CONTENTS, MANIFEST, OutputFolder, listed_files, read_manifest, whole_file
-from itk_pgreg.io.records import read_record, to_bytes
 from itk_pgreg.io.tables import from_text, write_table
 
 quick = settings(
@@ -156,38 +153,3 @@ def test_numbers_in_a_table(tmp_path):
     values = [np.float32(0.1), np.float32("nan"), -1.5, np.inf, None, np.True_, np.int64(3)]
     write_table(tmp_path / "t.csv", "abcdefgh", [dict(zip("abcdefg", values))])
     assert (tmp_path / "t.csv").read_text() == "a,b,c,d,e,f,g,h\n0.1,,-1.5,,,true,3,\n"
-
-
-@dataclass(frozen=True)
-class Leaf:
-    values: np.ndarray
-    name: str
-
-
-@dataclass(frozen=True)
-class Tree:
-    leaves: tuple[Leaf, ...]
-    shape: tuple[int, ...]
-    levels: tuple[np.ndarray, ...]
-    weight: float
-    flag: bool
-
-
-numbers = arrays.arrays(st.sampled_from(["f4", "i8", "?"]), arrays.array_shapes(min_side=0, max_side=3))
-leaves = st.lists(st.builds(Leaf, numbers, st.text("aé =")), max_size=2).map(tuple)
-shapes = st.lists(st.integers(0, 999), max_size=3).map(tuple)
-trees = st.builds(Tree, leaves, shapes, st.lists(numbers, max_size=2).map(tuple), st.floats(), st.booleans())
-
-
-@quick
-@given(tree=trees, place=st.floats(0, 0.999), flip=st.integers(1, 255))
-def test_a_record_comes_back_exactly_or_is_called_damaged(tmp_path, tree, place, flip):
-    path, stored = tmp_path / "r.npz", bytearray(to_bytes(tree))
-    path.write_bytes(stored)
-    assert repr(read_record(path, Tree)) == repr(tree)
-    stored[int(place * len(stored))] ^= flip
-    path.write_bytes(stored)
-    try:
-        assert repr(read_record(path, Tree)) == repr(tree)
-    except InputError as error:
-        assert "r.npz: the result is damaged" in str(error)

@@ -49,7 +49,7 @@ def content():
         ImageRow("cut.png", "cut", "unreadable", "<b>cut</b> short"),
         ImageRow("dose", "dose", "skipped", "SR"),
     ]
-    return Content(atlas.model, atlas.means, rows, atlas.fit, atlas.info, [])
+    return Content(atlas.model, rows, atlas.fit, atlas.info, [])
 
 
 @pytest.fixture
@@ -173,5 +173,5 @@ def test_volumes_have_three_slices(browse):
         return [data.modes.panels.length, byId("after").naturalWidth / data.size[0], all("article .own").length,
           all("#parts").length, byId("morph").toDataURL() !== mean];
         """
-    found = browse(Content(atlas.model, atlas.means, atlas.rows, atlas.fit, atlas.info, atlas.warnings), steps)
+    found = browse(Content(atlas.model, atlas.rows, atlas.fit, atlas.info, atlas.warnings), steps)
     assert found == [3, 1, 6, 1, True]

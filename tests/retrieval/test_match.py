@@ -117,8 +117,9 @@ def test_a_gallery_of_another_version_or_a_damaged_one_is_refused(gallery, tmp_p
     gallery.save(path)
     with np.load(path, allow_pickle=False) as file:
         arrays = dict(file)
-    np.savez(path, **{**arrays, "gallery_version": 99})
-    with pytest.raises(itk_pgreg.InputError, match="gallery.npz: has format version 99"):
+    tree = arrays["components.json"].tobytes().replace(b'"version":1', b'"version":99', 1)
+    np.savez(path, **{**arrays, "components.json": np.frombuffer(tree, np.uint8)})
+    with pytest.raises(itk_pgreg.InputError, match="gallery.npz: holds version 99 of a gallery.*upgrade"):
         itk_pgreg.Gallery.load(path)
     path.write_bytes(path.read_bytes()[:5000])
     with pytest.raises(itk_pgreg.InputError, match="gallery.npz: not a saved gallery"):

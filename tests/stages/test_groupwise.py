@@ -4,12 +4,16 @@ import numpy as np
 import pytest
 
 from itk_pgreg.compute.workers import Workers
+from itk_pgreg.features.defaults import dense_sources
+from itk_pgreg.features.source import FeatureView
 from itk_pgreg.groupwise import search
 from itk_pgreg.groupwise.difference import RELAXATION, difference_pull
-from itk_pgreg.groupwise.driver import Group, refine
+from itk_pgreg.groupwise.driver import refine
+from itk_pgreg.groupwise.group import Group
 from itk_pgreg.groupwise.levels import Level
+from itk_pgreg.groupwise.means import EvolvingMean
 from itk_pgreg.groupwise.regulariser import MEMBRANE, Regulariser
-from itk_pgreg.groupwise.template import FeatureView, Template
+from itk_pgreg.groupwise.template import Template
 from itk_pgreg.imaging import affine
 from itk_pgreg.imaging.filters import smooth
 from itk_pgreg.imaging.picture import Picture
@@ -54,7 +58,9 @@ def test_shape_modes_are_nearly_free_and_the_solver_solves(grid):
 
 @pytest.mark.parametrize(("shape", "cell"), [((22, 30), 4), ((9, 12, 11), 2)])
 def test_correlation_volume_matches_a_slow_sum(shape, cell):
-    template = Template(shape, Level(1, cell, 2, 1.0, 1), noise(2, *shape), abs(noise(*shape, seed=1)))
+    template = Template(
+        shape, Level(step=1, cell=cell, reach=2, stiffness=1.0), noise(2, *shape), abs(noise(*shape, seed=1))
+    )
     view = FeatureView(noise(2, *shape, seed=2), np.ones(shape, np.float32))
     volume, padded = search.Search(template).volume(view), np.pad(view.features, [(0, 0)] + [(2, 2)] * len(shape))
     owner = tuple((np.indices(shape) + cell // 2) // cell)
@@ -95,7 +101,10 @@ def test_message_passing_treats_every_line_of_nodes_alike(grid):
 def test_the_pull_is_the_slope_of_the_squared_difference():
     shape = (65, 65)
     mean = 20 * smooth(noise(1, *shape), 4.0) * np.outer(np.hanning(65), np.hanning(65)).astype(np.float32)
-    template, pixels = Template(shape, Level(1, 8, 0, 1.0, 1), mean, np.ones(shape, np.float32)), np.indices(shape)
+    template, pixels = (
+        Template(shape, Level(step=1, cell=8, stiffness=1.0), mean, np.ones(shape, np.float32)),
+        np.indices(shape),
+    )
     features = sample(mean, pixels + np.array([0.2, -0.1])[:, None, None])
     force, direction = (
         difference_pull(template, FeatureView(features, template.weight)).force,
@@ -111,8 +120,22 @@ def test_the_pull_is_the_slope_of_the_squared_difference():
 @pytest.mark.parametrize(
     ("frame", "levels", "amplitude"),
     [
-        ((129, 145), [Level(2, 4, 4, 0.2, 2), Level(1, 8, 0, 0.1, 2, 2)], 5.0),
-        ((41, 49, 45), [Level(2, 2, 0, 0.2, 2, 2), Level(1, 4, 0, 0.1, 2, 2)], 1.5),
+        (
+            (129, 145),
+            [
+                Level(step=2, cell=4, reach=4, stiffness=0.2, rounds=2),
+                Level(step=1, cell=8, stiffness=0.1, rounds=2, iterations=2),
+            ],
+            5.0,
+        ),
+        (
+            (41, 49, 45),
+            [
+                Level(step=2, cell=2, stiffness=0.2, rounds=2, iterations=2),
+                Level(step=1, cell=4, stiffness=0.1, rounds=2, iterations=2),
+            ],
+            1.5,
+        ),
     ],
 )
 def test_a_group_recovers_known_warps(frame, levels, amplitude):
@@ -128,6 +151,11 @@ def test_a_group_recovers_known_warps(frame, levels, amplitude):
         return np.linalg.norm(in_scene - in_scene.mean(0), axis=-1).mean()
 
     with Workers() as workers:
-        group = refine(Group(pictures, [rest] * 5, frame, np.ones(5)), levels, workers)
+        group = refine(
+            Group(pictures, [rest] * 5, frame, np.ones(5)),
+            levels,
+            EvolvingMean(dense_sources(len(frame)), levels[0]),
+            workers,
+        )
     assert scatter(group.warps) < 0.15 * scatter([rest] * 5)
     assert all(affine.scale_of(warp.affine) == pytest.approx(1, abs=0.06) for warp in group.warps)

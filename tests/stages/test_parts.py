@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
-from itk_pgreg.features.band_pass import describe, describe_for_patches
+from itk_pgreg.features.defaults import dense_sources
 from itk_pgreg.imaging import affine
 from itk_pgreg.imaging.filters import smooth
 from itk_pgreg.imaging.sampling import sample_inside
 from itk_pgreg.parts import sift
 from itk_pgreg.parts.candidates import MISSING
-from itk_pgreg.parts.patch import RADIUS, PatchParts
+from itk_pgreg.parts.patch import PatchParts, PatchRecipe
 from itk_pgreg.parts.search import Canvas, PartFinder
 from itk_pgreg.selection.utility import Utility, volume_ratios
 from itk_pgreg.starts.spline import SplineStart
@@ -26,13 +26,14 @@ def test_patches_are_found_after_a_turn_and_cost_what_equation_3_5_says(shape):
     image, centre, dimension = texture(shape), np.array(shape) / 2, len(shape)
     turn = affine.rotation(0.22, dimension)
     matrix = affine.matrix(turn, centre - turn @ centre + 2)
-    own, other = (describe_for_patches(*moved(image, m)) for m in (np.eye(dimension + 1), matrix))
+    recipe = PatchRecipe.usual(dimension)
+    own, other = (recipe.source.describe(*moved(image, m)) for m in (np.eye(dimension + 1), matrix))
     sites = np.rint(centre * np.random.default_rng(0).uniform(0.6, 1.4, (30, dimension)))
-    parts = PatchParts.learn(sites, np.full(30, RADIUS[dimension]), Canvas(own).patches(sites)[None])
+    parts = PatchParts.learn(recipe, sites, np.full(30, recipe.radius), Canvas(recipe, own).patches(sites)[None])
     points, costs, poses = PartFinder(parts, shape)(other)
     assert (np.linalg.norm(points[:, 0] - affine.apply(matrix, sites), axis=1) < 1.6).mean() >= 0.9
     assert (np.diff(costs[:, :MISSING]) >= 0).all()
-    patches = Canvas(other).patches(points[:, 0], poses[:, 0])
+    patches = Canvas(recipe, other).patches(points[:, 0], poses[:, 0])
     patches -= patches.mean((1, 2), keepdims=True)
     patches /= np.sqrt(patches.var((1, 2), keepdims=True) + 0.01)
     np.testing.assert_allclose(
@@ -42,9 +43,11 @@ def test_patches_are_found_after_a_turn_and_cost_what_equation_3_5_says(shape):
 
 def test_a_corner_is_more_localisable_than_an_edge():
     image = np.zeros((1, 120, 120), np.float32)
-    image[0, 30:, 30:] = 1
-    features, sites = describe_for_patches(image, np.ones((120, 120), np.float32)), np.array([[30.0, 30], [80, 30]])
-    corner, edge = PatchParts.learn(sites, np.full(2, 12), Canvas(features).patches(sites)[None]).localisability()
+    image[0, 30:, 30:], recipe = 1, PatchRecipe.usual(2)
+    features, sites = recipe.source.describe(image, np.ones((120, 120), np.float32)), np.array([[30.0, 30], [80, 30]])
+    corner, edge = PatchParts.learn(
+        recipe, sites, np.full(2, 12), Canvas(recipe, features).patches(sites)[None]
+    ).localisability()
     assert corner > 10 * edge
 
 
@@ -60,7 +63,7 @@ def test_sift_points_match_there_and_back_only_in_the_same_scene():
 def test_true_matches_give_the_shortest_description():
     rng, scene = np.random.default_rng(0), texture((64, 64))
     shifts, sites = rng.uniform(-4, 4, (6, 1, 2)), rng.uniform(8, 56, (10, 2))
-    images = [describe(*moved(scene, affine.matrix(np.eye(2), shift[0]))) for shift in shifts]
+    images = [dense_sources(2)[0].describe(*moved(scene, affine.matrix(np.eye(2), shift[0]))) for shift in shifts]
     utility = Utility(images, sites, 1.0)
     lengths = [utility(np.arange(10), sites + share * shifts, np.ones((6, 10))) for share in (1, 0.7, 0)]
     assert lengths == sorted(lengths) and lengths[0] < 0.4 * lengths[2]
@@ -77,5 +80,5 @@ def test_a_spline_through_nearly_flat_sites_keeps_the_thickness_of_a_volume():
     rng = np.random.default_rng(0)
     sites = np.c_[32 + rng.normal(0, 0.3, 20), rng.uniform(8, 56, (20, 2))]
     points = sites + np.outer(sites[:, 0] - 32, [8, 0, 0])
-    warp = SplineStart(sites, (65, 65, 65)).warp(points, np.ones(20), np.eye(4))
+    warp = SplineStart(sites, (65, 65, 65), 8.0).warp(points, np.ones(20), np.eye(4))
     assert np.abs(warp.displacement).max() < 12

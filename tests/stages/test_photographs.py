@@ -22,7 +22,7 @@ def test_photographs_register_and_their_saved_atlas_labels_another(kind, tmp_pat
     itk_pgreg.register(images, output=tmp_path)
     atlas, diagonal = itk_pgreg.load(tmp_path), np.linalg.norm(np.ptp(true, axis=0))
     assert group_errors(atlas, truth).mean() < 0.015 * diagonal and not atlas.warnings
-    assert bool(atlas.model.cutter.scene.size) == (kind == "apparatus")
+    assert bool(atlas.model.foreground and atlas.model.foreground.scene is not None) == (kind == "apparatus")
     mean = np.mean([atlas.warp_points(points, key) for key, points in truth.items()], 0)
     assert (
         np.linalg.norm(atlas.label({name: new}).warp_points(mean, None, name) - true, axis=1).mean() < 0.03 * diagonal
@@ -36,7 +36,7 @@ def test_a_scene_that_bends_in_one_place_is_not_taken_for_a_backdrop():
     bent = [ndimage.map_coordinates(scene, places + rng.normal(0, 6, (2, 1, 1)) * bump, order=1) for _ in range(8)]
     pictures = [Picture.from_pixels((image + rng.normal(0, 0.02, image.shape))[None]) for image in bent]
     with Workers() as workers:
-        assert not Foreground.for_fixed_scene(pictures, workers).used
+        assert not Foreground.for_fixed_scene(pictures, workers)
 
 
 @pytest.mark.parametrize("degrees", [0, 20, 47])

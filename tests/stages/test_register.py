@@ -32,10 +32,25 @@ def test_each_method_finds_the_joints(settings, limit):
     assert group_errors(itk_pgreg.register(IMAGES, **settings), TRUTH).mean() < limit
 
 
-def test_the_affine_start_works_only_while_the_fingers_keep_still():
+def test_the_affine_start_works_while_the_fingers_keep_still():
     still, truth = hands(8, spread=0.15)
     assert group_errors(itk_pgreg.register(still, start="affine"), truth).mean() < 0.5
-    assert group_errors(itk_pgreg.register(IMAGES, start="affine"), TRUTH).mean() > 0.5
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_affine_start_fails_on_spread_fingers_where_parts_succeed(seed):
+    images, truth = hands(10, seed, size=200, spread=1.6)
+    affine, parts = (group_errors(itk_pgreg.register(images, start=start), truth) for start in ("affine", "parts"))
+    print(affine.round(1), parts.round(1))
+    assert np.median(parts) < 0.6 and affine.mean() > max(1.5, 3 * parts.mean())
+
+
+def test_a_mask_lies_on_the_grid_of_a_padded_file():
+    padded = {name: np.pad(image, ((150, 20), (90, 30)), constant_values=9) for name, image in IMAGES.items()}
+    mask = np.zeros((426, 376), np.uint8)
+    mask[150 + 130 :] = 1
+    atlas = itk_pgreg.register(padded, reference="hand_0", mask=mask, part_count=7, relearn=False)
+    assert atlas.fit("hand_0").matches.points[:, 0].min() > 150 + 125
 
 
 def test_part_count_and_mask_decide_the_selected_parts():
@@ -63,10 +78,10 @@ def test_two_images_work():
 def test_noisy_images_are_not_reduced_to_their_outlines():
     rng = np.random.default_rng(0)
     atlas = itk_pgreg.register({name: image + rng.normal(0, 4, image.shape) for name, image in IMAGES.items()})
-    assert not atlas.model.cutter.used and group_errors(atlas, TRUTH).max() < 0.6
+    assert not atlas.model.foreground and group_errors(atlas, TRUTH).max() < 0.6
 
 
-@pytest.mark.parametrize("seed", [0, 2])
+@pytest.mark.parametrize("seed", range(3))
 def test_an_untidy_set_is_posed_and_its_strangers_and_copies_are_named(seed):
     images, truth = hands(10, seed)
     images["hand_1"], truth["hand_1"] = np.rot90(images["hand_1"]), truth["hand_1"][:, ::-1] * (1, -1) + (0, 255)
@@ -121,7 +136,7 @@ def test_volumes_in_any_axis_order():
         itk_pgreg.register({**images, "flat": IMAGES["hand_0"]})
 
 
-@pytest.mark.parametrize("seed", [0, 2])
+@pytest.mark.parametrize("seed", range(3))
 def test_jointed_volumes_that_are_mostly_noise_register(seed):
     volumes, truth = hands(6, seed, size=96, dimension=3, spread=1.3)
     atlas = itk_pgreg.register(volumes)
