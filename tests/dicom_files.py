@@ -11,6 +11,7 @@ from PIL import Image
 from pydicom import uid
 from pydicom.dataset import Dataset, FileMetaDataset
 from pydicom.encaps import encapsulate
+from scipy.spatial.transform import Rotation
 
 UID_ROOT = "2.25.7734190265"
 PLANTED = {
@@ -41,6 +42,10 @@ _CLASSES = {
     "OT": uid.SecondaryCaptureImageStorage,
     "CT": uid.CTImageStorage,
     "MR": uid.MRImageStorage,
+    "US": uid.UltrasoundImageStorage,
+    "RTIMAGE": uid.RTImageStorage,
+    "XA": uid.EnhancedXAImageStorage,
+    "NM": uid.NuclearMedicineImageStorage,
     "SR": uid.XRayRadiationDoseSRStorage,
 }
 
@@ -103,6 +108,51 @@ def write_series(folder, volume, spacing=(2.0, 0.5, 0.75), orientation=(1, 0, 0,
         )
         for k, number in enumerate(np.random.default_rng(0).permutation(len(volume)))
     ]
+
+
+def item(**tags):
+    """An item of a sequence. A dictionary stands for a sequence of one item."""
+    made = Dataset()
+    made.update({tag: [item(**value)] if isinstance(value, dict) else value for tag, value in tags.items()})
+    return made
+
+
+def write_enhanced(
+    path, volume, positions, modality="CT", kind=uid.EnhancedCTImageStorage, orientation=(1, 0, 0, 0, 1, 0), each=None
+):
+    """An enhanced image with a frame for each slice of `volume`, whose pixels are 0.5 mm high and 0.75 mm wide.
+
+    `each` gives further macros for each frame.
+    """
+    shared = item(
+        PixelMeasuresSequence={"PixelSpacing": [0.5, 0.75]},
+        PlaneOrientationSequence={"ImageOrientationPatient": list(orientation)},
+    )
+    frames = [
+        item(PlanePositionSequence={"ImagePositionPatient": list(map(float, position))}, **macros)
+        for position, macros in zip(positions, each or [{}] * len(volume))
+    ]
+    for macro in each[0] if each else ():
+        shared.pop(macro, None)
+    tags = {"SharedFunctionalGroupsSequence": [shared], "PerFrameFunctionalGroupsSequence": frames}
+    tags |= {"Rows": volume.shape[1], "NumberOfFrames": len(volume), "SeriesInstanceUID": f"{UID_ROOT}.2"}
+    dataset = dataset_of(volume.reshape(-1, volume.shape[2]), modality, **tags)
+    dataset.SOPClassUID = dataset.file_meta.MediaStorageSOPClassUID = kind
+    pydicom.dcmwrite(path, dataset)
+    return path
+
+
+def orientation_of(plane, *degrees):
+    """The ImageOrientationPatient of a plane, after turns about the patient's x, y and z."""
+    axes = {"axial": (1, 0, 0, 0, 1, 0), "coronal": (1, 0, 0, 0, 0, -1), "sagittal": (0, 1, 0, 0, 0, -1)}[plane]
+    turn = Rotation.from_euler("xyz", degrees or (0, 0, 0), degrees=True)
+    return turn.apply(np.reshape(axes, (2, 3)).astype(float)).round(7).ravel().tolist()
+
+
+def write_slice(path, pixels, orientation, spacing=(0.5, 0.75)):
+    """An MR slice whose first pixel lies at (3, -100, 40)."""
+    place = {"ImagePositionPatient": [3, -100, 40], "ImageOrientationPatient": orientation}
+    return write_dicom(path, pixels, "MR", PixelSpacing=list(spacing), **place)
 
 
 def identifiers_in(folder):

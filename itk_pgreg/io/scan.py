@@ -13,7 +13,7 @@ from pathlib import Path, PurePosixPath
 from itk_pgreg.errors import InputError
 from itk_pgreg.imaging.picture import SHORTEST_SIDE
 from itk_pgreg.io.images.reading import SUFFIXES, first_bytes, is_dicom
-lazy from itk_pgreg.io.dicom.header import place_in_series
+lazy from itk_pgreg.io.dicom.placement import place_in_series
 
 MOST_FILES = 500_000
 MARKER = ".pgreg"
@@ -51,6 +51,17 @@ def find_inputs(paths: Sequence[str | os.PathLike]) -> list[Entry]:
         if clash := next((n for n, f, d in zip(names, files, depths) if counts[n] > 1 and d > 2 * len(f.parts)), None):
             raise InputError(f"{clash}: two files have this name once it is made printable; rename one")
         depths = [depth + (counts[name] > 1) for depth, name in zip(depths, names)]
+
+
+def files_of(path: str | os.PathLike) -> tuple[Path, ...]:
+    """A file, or the slices in the folder of one DICOM series. Other files beside those slices are passed by."""
+    if not os.path.isdir(path):
+        return (Path(os.path.abspath(path)),)
+    entries = find_inputs([path])
+    series = [entry for entry in entries if len(entry.files) > 1] or entries
+    if len(series) != 1:
+        raise InputError(f"{path}: holds {len(series)} files or series, where one image was expected")
+    return series[0].files
 
 
 def printable(name: str) -> str:

@@ -10,9 +10,11 @@ import sys
 import zipfile
 import zlib
 
+import nibabel
 import numpy as np
 import pytest
 import SimpleITK as sitk
+import tifffile
 from dicom_files import write_dicom
 from pydicom import uid
 
@@ -28,7 +30,7 @@ import json, resource, sys
 from pathlib import Path
 import itk_pgreg.api.atlas, itk_pgreg.io.dicom.pixels
 in_use = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
-resource.setrlimit(resource.RLIMIT_AS, (in_use + 200 * 2**20, -1))
+resource.setrlimit(resource.RLIMIT_AS, (in_use + 200 * 2**20, resource.RLIM_INFINITY))
 for path in map(Path, sys.argv[1:]):
     try:
         itk_pgreg.load(path).fit(0) if path.is_dir() else itk_pgreg.read_image(path)
@@ -77,6 +79,17 @@ def test_images(tmp_path):
         sitk.WriteImage(sitk.GetImageFromArray(GREY), tmp_path / f"a.{suffix}")
         change(tmp_path / f"a.{suffix}", *pairs)
     (tmp_path / "a.nii.gz").write_bytes(gzip.compress((tmp_path / "a.nii").read_bytes()))
+    nibabel.Nifti2Image(GREY.T, np.eye(4)).to_filename(tmp_path / "two.nii")
+    change(tmp_path / "two.nii", resized("<2q", 40, 30))
+    tifffile.imwrite(tmp_path / "inner jpeg.tif", GREY, compression="jpeg")
+    change(tmp_path / "inner jpeg.tif", [b"\x0b\x08" + sizes for sizes in resized(">2H", 30, 40)])
+    tifffile.imwrite(tmp_path / "tiles.tif", GREY, tile=(48, 48))
+    change(tmp_path / "tiles.tif", *[[struct.pack("<2H2I", tag, 4, 1, n) for n in (48, HUGE)] for tag in (322, 323)])
+    ome = f'<?xml version="1.0"?><OME><Image><Pixels DimensionOrder="XYZCT" SizeX="40" SizeY="30" SizeZ="{HUGE**2}"'
+    ome += ' SizeC="1" SizeT="1" Type="uint8"><TiffData/></Pixels></Image></OME>'
+    tifffile.imwrite(tmp_path / "a.ome.tif", GREY, description=ome, ome=False, metadata=None)
+    imagej = f"ImageJ=1.53t\nimages={HUGE**2}\nslices={HUGE**2}\n"
+    tifffile.imwrite(tmp_path / "imagej.tif", GREY, description=imagej, metadata=None)
     for syntax in uid.ExplicitVRLittleEndian, uid.JPEGBaseline8Bit, uid.DeflatedExplicitVRLittleEndian:
         write_dicom(tmp_path / f"{syntax.keyword}.dcm", GREY, syntax=syntax, Rows=HUGE, Columns=HUGE)
     write_dicom(tmp_path / "frames.dcm", GREY, "CT", NumberOfFrames=HUGE**2)

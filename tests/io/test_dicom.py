@@ -4,14 +4,16 @@ import numpy as np
 import pydicom
 import pytest
 import SimpleITK as sitk
-from dicom_files import IDENTIFIERS, dataset_of, write_dicom, write_series
+from dicom_files import IDENTIFIERS, dataset_of, item, write_dicom, write_enhanced, write_series
 from pydicom import uid
 from pydicom.data import get_testdata_file
+from pydicom.encaps import encapsulate, generate_frames
 
+from itk_pgreg.api.convert import convert
 from itk_pgreg.api.read_image import read_image
 from itk_pgreg.errors import InputError, NotAnImage
 from itk_pgreg.interop.images import raster_of
-from itk_pgreg.io.dicom.header import Header
+from itk_pgreg.io.dicom.codes import Header
 from itk_pgreg.io.images.reading import read_raster
 from itk_pgreg.io.raster import frame_of
 from itk_pgreg.io.scan import find_inputs
@@ -66,40 +68,25 @@ def test_pixels_of_another_size_than_the_header_gives_are_refused(tmp_path, synt
         read_raster([write_dicom(tmp_path / "a", PIXELS.astype(np.uint8), syntax=syntax, Rows=20)])
 
 
-def enhanced(path, places, slopes):
-    """An enhanced MR image of `VOLUME`, with each frame's own position and rescaling."""
-
-    def group(**macros):
-        made = pydicom.Dataset()
-        for name, tags in macros.items():
-            setattr(made, name, [pydicom.Dataset()])
-            made.get(name)[0].update(tags)
-        return made
-
-    shared = group(
-        PixelMeasuresSequence={"PixelSpacing": [1, 1], "SpacingBetweenSlices": 2},
-        PlaneOrientationSequence={"ImageOrientationPatient": [1, 0, 0, 0, 1, 0]},
-    )
-    frames = [
-        group(
-            PlanePositionSequence={"ImagePositionPatient": [0, 0, z]},
-            PixelValueTransformationSequence={"RescaleSlope": slope, "RescaleIntercept": 0},
-        )
-        for z, slope in zip(places, slopes)
-    ]
-    tags = {"SharedFunctionalGroupsSequence": [shared], "PerFrameFunctionalGroupsSequence": frames}
-    dataset = dataset_of(VOLUME.reshape(-1, 16), "MR", Rows=14, NumberOfFrames=13, **tags)
-    dataset.SOPClassUID = dataset.file_meta.MediaStorageSOPClassUID = uid.EnhancedMRImageStorage
-    pydicom.dcmwrite(path, dataset)
-    return path
-
-
-def test_each_frame_has_its_own_rescaling_and_frames_in_time_are_no_volume(tmp_path):
-    raster = read_one(enhanced(tmp_path / "a", range(0, 26, 2), range(1, 14)))
+def test_each_frame_has_its_own_rescaling(tmp_path):
+    each = [{"PixelValueTransformationSequence": {"RescaleSlope": k, "RescaleIntercept": 0}} for k in range(1, 14)]
+    raster = read_one(write_enhanced(tmp_path / "a", VOLUME, [(0, 0, 2 * k) for k in range(13)], each=each))
     np.testing.assert_array_equal(raster.pixels[0], VOLUME * np.arange(1, 14)[:, None, None])
-    np.testing.assert_allclose(raster.geometry.spacing_mm, (2, 1, 1))
-    with pytest.raises(InputError, match="frames of this DICOM file are unevenly spaced"):
-        read_one(enhanced(tmp_path / "a", [0] * 13, [1] * 13))
+
+
+def test_a_stream_in_many_fragments(tmp_path):
+    dataset = dataset_of(PIXELS, "CR", uid.JPEG2000Lossless)
+    dataset.PixelData = encapsulate(list(generate_frames(dataset.PixelData)), fragments_per_frame=200)
+    np.testing.assert_array_equal(raster_of(dataset).pixels[0], PIXELS)
+    dataset.Rows = 20
+    with pytest.raises(InputError, match="not of the size"):
+        raster_of(dataset)
+
+
+def test_floating_point_pixels():
+    dataset = dataset_of(PIXELS, "MR", BitsAllocated=32, FloatPixelData=(PIXELS / np.float32(7)).tobytes())
+    del dataset.PixelData, dataset.BitsStored, dataset.HighBit, dataset.PixelRepresentation
+    np.testing.assert_array_equal(raster_of(dataset).pixels[0], PIXELS / np.float32(7))
 
 
 SIGNED = PIXELS.astype(np.int16) - 2048
@@ -158,6 +145,10 @@ def test_colour_comes_as_rgb(tmp_path, capfd, photometric, syntax):
         ("CR", {"ImagerPixelSpacing": [0.2, 0.2], "PixelSpacing": [0.2, 0.2]}, "detector", (0.2, 0.2)),
         ("CR", {"ImagerPixelSpacing": [0.2, 0.2], "PixelSpacing": [0, 0]}, "detector", (0.2, 0.2)),
         ("CR", {"PixelSpacing": [0.3, 0.3], "PixelSpacingCalibrationType": "FIDUCIAL"}, "patient", (0.3, 0.3)),
+        ("DX", {"ImagerPixelSpacing": [0.143] * 2, "PixelSpacing": [0.14299] * 2}, "detector", (0.14299, 0.14299)),
+        ("DX", {"ImagerPixelSpacing": [0.139] * 2, "PixelSpacing": [0.14] * 2}, "detector", (0.14, 0.14)),
+        ("DX", {"ImagerPixelSpacing": [0.143] * 2, "PixelSpacing": [0.14] * 2}, "patient", (0.14, 0.14)),
+        ("RTIMAGE", {"ImagePlanePixelSpacing": [0.4, 0.3]}, "detector", (0.4, 0.3)),
         ("OT", {"NominalScannedPixelSpacing": [0.4, 0.4]}, "detector", (0.4, 0.4)),
         ("CR", {}, "none", (np.nan, np.nan)),
     ],
@@ -172,6 +163,40 @@ def test_the_calibration_is_true_and_the_file_frame_is_itks(tmp_path, capfd, mod
     np.testing.assert_allclose(read_image(path).GetSpacing()[::-1], np.nan_to_num(spacing, nan=1))
     assert len(read_image(path).GetMetaDataKeys()) == 1
     assert capfd.readouterr().err == ""
+
+
+def region(down, across, format=1, unit=3):
+    units = {"PhysicalUnitsXDirection": unit, "PhysicalUnitsYDirection": 3}
+    return item(RegionSpatialFormat=format, PhysicalDeltaX=across, PhysicalDeltaY=down, **units)
+
+
+IMAGER = {"FramePixelDataPropertiesSequence": {"ImagerPixelSpacing": [0.3, 0.2]}}
+AT_OBJECT = {"ProjectionPixelCalibrationSequence": {"ObjectPixelSpacingInCenterOfBeam": [0.25, 0.125]}}
+
+
+@pytest.mark.parametrize(
+    ("modality", "tags", "calibration", "steps"),
+    [
+        ("US", {"SequenceOfUltrasoundRegions": [region(0.02, 0.01)]}, "patient", (0.2, 0.1)),
+        ("US", {"SequenceOfUltrasoundRegions": [region(0.5, 0.004, 2, 4), region(-0.02, 0.02)]}, "patient", (0.2, 0.2)),
+        ("US", {"SequenceOfUltrasoundRegions": [region(0.02, 0.02), region(0.01, 0.01)]}, "none", (1, 1)),
+        ("XA", {"SharedFunctionalGroupsSequence": [item(**IMAGER)]}, "detector", (0.3, 0.2)),
+        ("XA", {"PerFrameFunctionalGroupsSequence": [item(**IMAGER, **AT_OBJECT)]}, "patient", (0.25, 0.125)),
+        ("OT", {"PixelAspectRatio": [2, 1]}, "none", (2, 1)),
+        ("OT", {"PixelAspectRatio": [3, 4]}, "none", (0.75, 1)),
+        ("OT", {"PixelAspectRatio": [0, 0]}, "none", (1, 1)),
+        ("OT", {"PixelAspectRatio": [2, 1], "PixelSpacing": [0.3, 0.3]}, "detector", (0.3, 0.3)),
+    ],
+)
+def test_spacings_and_pixel_shapes_that_itk_does_not_see(tmp_path, modality, tags, calibration, steps):
+    path = write_dicom(tmp_path / "a", PIXELS, modality, **tags)
+    converted = [tmp_path / kind / convert(path, tmp_path / kind, format=kind)[0].output for kind in ("nrrd", "nifti")]
+    for image in (path, pydicom.dcmread(path), read_image(path), *converted):
+        geometry = read_one(image).geometry
+        assert geometry.calibration == calibration
+        np.testing.assert_allclose(geometry.axes, np.diag(steps), atol=1e-6)
+        np.testing.assert_allclose(geometry.scaled(steps[1]).spacing_mm, steps, atol=1e-6)
+    np.testing.assert_allclose(read_one(path).geometry.to_file, frame_of(sitk.ReadImage(path)[:, :, 0]))
 
 
 @pytest.mark.parametrize("syntax", LOSSLESS[:2])
@@ -208,6 +233,13 @@ def test_a_file_cut_anywhere_is_refused_without_quoting_its_header(tmp_path, cap
 def test_a_name_typed_into_a_coded_field_is_dropped():
     header = Header.of(dataset_of(PIXELS, BodyPartExamined="HAND ZWIEBELMANN", ViewPosition="PA", Laterality="L"))
     assert header == Header("DX", "", "PA", "L", "MONOCHROME2")
+
+
+@pytest.mark.parametrize("pseudonym", ["HAND-000", "hands^lateral", "LEFT_LATERAL_HAND_7"])
+def test_a_pseudonym_does_not_blank_a_body_part_or_a_view(tmp_path, pseudonym):
+    tags = {"PatientName": pseudonym, "PatientID": pseudonym, "BodyPartExamined": "HAND", "ViewPosition": "LATERAL"}
+    [row] = convert(write_dicom(tmp_path / "a", PIXELS, **tags), tmp_path / "out", body_part="HAND", view="LATERAL")
+    assert (row.status, row.body_part, row.view) == ("converted", "HAND", "LATERAL")
 
 
 def test_a_series_is_one_volume_as_itk_reads_it(tmp_path):

@@ -1,5 +1,6 @@
 import os
 
+import imagecodecs
 import nibabel
 import numpy as np
 import pytest
@@ -80,13 +81,43 @@ def test_dpi_is_in_the_file_frame_and_is_no_calibration(tmp_path, suffix, option
     assert geometry.calibration == "none" and read_image(path).GetSpacing() == (1, 1)
 
 
-@pytest.mark.parametrize("suffix", ["png", "jpg", "tif"])
-def test_an_orientation_tag_leaves_the_grid_as_itk_reads_it(tmp_path, suffix):
-    exif = Image.Exif()
-    exif[0x0112] = 6
+@pytest.mark.parametrize("dpi", [72, 180, 300, 350, 400, 2400])
+@pytest.mark.parametrize("suffix", ["png", "nrrd", "nii.gz", "mha"])
+def test_a_dpi_that_itk_has_copied_to_another_format_is_no_calibration(tmp_path, suffix, dpi):
+    Image.fromarray(GREY).save(tmp_path / "a.jpg", dpi=(dpi, 300))
+    sitk.WriteImage(copied := sitk.ReadImage(tmp_path / "a.jpg"), path := tmp_path / f"a.{suffix}")
+    assert_same(read_one(path), sitk.ReadImage(path))
+    for image in (path, copied, read_image(path)):
+        geometry = read_one(image).geometry
+        assert geometry.calibration == "none" and np.allclose(geometry.axes, np.eye(2))
+
+
+@pytest.mark.parametrize(("mm", "kind"), [(0.1, "user"), (0.05, "user"), (0.1429, "user"), (25.4 / 314, "none")])
+def test_a_round_spacing_is_not_taken_for_a_rare_dpi(mm, kind):
+    (image := sitk.GetImageFromArray(GREY)).SetSpacing((mm, mm))
+    assert raster_of(image).geometry.calibration == kind
+
+
+@pytest.mark.parametrize("code", [0, 1, 3, 6, 7, 9])
+@pytest.mark.parametrize("suffix", ["png", "jpg"])
+def test_an_exif_turn_is_noted_and_leaves_the_grid_as_itk_reads_it(tmp_path, suffix, code):
+    (exif := Image.Exif())[0x0112] = code
     Image.fromarray(GREY).save(path := tmp_path / f"a.{suffix}", exif=exif)
-    plain = np.atleast_3d(sitk.GetArrayFromImage(sitk.ReadImage(path)))[..., 0]
-    np.testing.assert_allclose(read_raster([path]).pixels[0], plain, atol=2)
+    assert_same(raster := read_raster([path]), sitk.ReadImage(path), tolerance=2)
+    assert raster.geometry.orientation == (code if 1 <= code <= 8 else 1)
+    Image.fromarray(GREY).save(path, exif=exif.tobytes()[:9])
+    assert read_raster([path]).geometry.orientation == 1
+
+
+@pytest.mark.parametrize("channels", [1, 2, 3, 4])
+def test_a_png_of_16_bits_keeps_them_all(tmp_path, channels):
+    stored = np.random.default_rng(0).integers(1, 4096, (30, 40, channels)).astype(np.uint16)
+    expected = np.moveaxis(stored, -1, 0).copy()
+    if channels % 2 == 0:
+        stored[..., -1] = 65535 * (GREY > 9)
+        expected = expected[:-1] * (GREY > 9)
+    (tmp_path / "a.png").write_bytes(imagecodecs.png_encode(stored.squeeze()))
+    np.testing.assert_array_equal(read_raster([tmp_path / "a.png"]).pixels, expected)
 
 
 @pytest.mark.parametrize("suffix", ["png", "tif"])
@@ -155,6 +186,41 @@ def test_a_nibabel_image_measures_as_its_file_does(tmp_path, unit, mm):
     image.to_filename(tmp_path / "a.nii")
     for given in (image, tmp_path / "a.nii"):
         np.testing.assert_allclose(read_one(given).geometry.spacing_mm, [mm] * 3)
+
+
+TURNED = np.array([[0, 0, 2, 5], [0.5, 0, 0, 6], [0, -0.7, 0, 7], [0, 0, 0, 1]])
+SHEARED = np.array([[1, 0, 0, 5], [0, 0.8, 0, 6], [0, -0.6, 2, 7], [0, 0, 0, 1]])
+
+
+@pytest.mark.parametrize("suffix", ["nii", "nii.gz"])
+def test_nifti_2_reads_as_nifti_1(tmp_path, suffix):
+    for name, kind in ("1", nibabel.Nifti1Image), ("2", nibabel.Nifti2Image):
+        image = kind(np.stack([GREY] * 12) / 7 - 3, TURNED, dtype=np.int16)  # which needs a slope and an intercept
+        image.header.set_xyzt_units("micron")
+        image.to_filename(path := tmp_path / f"{name}.{suffix}")
+        assert_same(raster := read_one(path), sitk.ReadImage(tmp_path / f"1.{suffix}"), tolerance=1e-4)
+        np.testing.assert_allclose(raster.geometry.spacing_mm, (0.002, 0.0007, 0.0005), rtol=1e-6)
+    path.write_bytes(path.read_bytes()[:-30])
+    with pytest.raises(InputError, match="cut short"):
+        read_one(path)
+
+
+@pytest.mark.parametrize("with_qform", [False, True])
+def test_a_nifti_file_keeps_a_tilted_gantry_and_its_nan(tmp_path, with_qform):
+    values = np.stack([np.where(GREY > 9, GREY - 99.0, np.nan)] * 12)
+    image = nibabel.Nifti1Image(values, SHEARED)
+    image.set_qform(SHEARED, int(with_qform))
+    image.set_sform(SHEARED, 1)
+    image.to_filename(path := tmp_path / "a.nii")
+    np.testing.assert_allclose(read_image(path).TransformIndexToPhysicalPoint((1, 10, 3)), (-6, -14, 7), atol=1e-5)
+    np.testing.assert_array_equal(read_one(path).pixels[0], values.T)
+    if with_qform:
+        np.testing.assert_allclose(read_one(path).geometry.to_file, frame_of(sitk.ReadImage(path)))
+
+
+def test_a_sagittal_nifti_file_of_two_dimensions(tmp_path):
+    nibabel.Nifti1Image(GREY.T, TURNED).to_filename(tmp_path / "a.nii")
+    np.testing.assert_allclose(read_one(tmp_path / "a.nii").geometry.axes, np.diag([0.7, 0.5]), atol=1e-6)
 
 
 def test_what_is_not_one_image_says_why(tmp_path):

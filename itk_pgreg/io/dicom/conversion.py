@@ -8,7 +8,9 @@ import numpy as np
 import SimpleITK as sitk
 
 from itk_pgreg.errors import InputError, NotAnImage
-from itk_pgreg.io.dicom.header import Header, check_is_image, discreet, open_dataset, spacing_of
+from itk_pgreg.io.dicom.calibration import spacing_of
+from itk_pgreg.io.dicom.codes import Header
+from itk_pgreg.io.dicom.header import check_is_image, discreet, open_dataset
 from itk_pgreg.io.dicom.pixels import read_dicom
 from itk_pgreg.io.images.itk_files import header_of
 from itk_pgreg.io.images.reading import first_bytes, is_dicom
@@ -65,7 +67,7 @@ class Converter:
                 dataset = open_dataset(entry.files[0])
                 row = replace(row, **asdict(Header.of(dataset)))
                 check_is_image(dataset)
-                tag, calibration, _ = spacing_of(dataset)
+                spacing = spacing_of(dataset)
             for column, codes in self.filters.items():
                 if (code := getattr(row, column)) not in codes:
                     reason = f"its {column.replace('_', ' ')} is {code or 'not given'}, and not {' or '.join(codes)}"
@@ -76,9 +78,9 @@ class Converter:
             return replace(row, status="skipped" if isinstance(error, NotAnImage) else "unreadable", reason=str(error))
         written = header_of(self.folder / output)
         sizes = dict(zip(("columns", "rows", "slices"), written.GetSize()))
-        if calibration != "none":
+        if spacing.calibration != "none":
             sizes |= zip(("spacing_x", "spacing_y", "spacing_z"), (float(f"{s:.7g}") for s in written.GetSpacing()))
-        return replace(row, output=output, spacing_tag=tag, calibration=calibration, **sizes)
+        return replace(row, output=output, spacing_tag=spacing.tag, calibration=spacing.calibration, **sizes)
 
 
 def _write(image: sitk.Image, path: Path) -> None:

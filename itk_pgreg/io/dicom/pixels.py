@@ -3,41 +3,35 @@
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from importlib import import_module
+from dataclasses import replace
+from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
 import pydicom
 import SimpleITK as sitk
 from pydicom.dataset import Dataset, FileMetaDataset
+from pydicom.encaps import generate_fragments
+from pydicom.pixels import apply_color_lut
 from pydicom.uid import UID, ImplicitVRLittleEndian, JPEGExtended12Bit, RLELossless, SecondaryCaptureImageStorage
 
 from itk_pgreg.errors import InputError
 from itk_pgreg.imaging import affine
-from itk_pgreg.io.dicom.header import (
-    SPACING_TAGS,
-    VOLUME_MODALITIES,
-    check_is_image,
-    discreet,
-    functional_groups,
-    numbers,
-    open_dataset,
-    size_of,
-    spacing_of,
-)
-from itk_pgreg.io.dicom.streams import claims_in
-from itk_pgreg.io.images.itk_files import frame_in_itk, itk_path
-from itk_pgreg.io.raster import Geometry, Raster, check_size
+from itk_pgreg.io.codestreams import Claim, claim_of
+from itk_pgreg.io.dicom.calibration import SPACING_TAGS, Spacing, is_tomogram, spacing_of
+from itk_pgreg.io.dicom.header import check_is_image, discreet, functional_groups, numbers, open_dataset, size_of
+from itk_pgreg.io.dicom.placement import VOLUME_MODALITIES, Planes
+from itk_pgreg.io.images.itk_files import geometry_in_itk, itk_path
+from itk_pgreg.io.raster import Geometry, Raster, check_size, storable
 
-_OLD_PYDICOM = pydicom.__version__.startswith("2.")
-_colours = import_module("pydicom.pixel_data_handlers" if _OLD_PYDICOM else "pydicom.pixels")
 _PIXEL_MODULE = (
     "Rows", "Columns", "SamplesPerPixel", "BitsAllocated", "BitsStored", "HighBit", "PixelRepresentation",
-    "PlanarConfiguration", "NumberOfFrames", "PhotometricInterpretation", "PixelData",
+    "PlanarConfiguration", "NumberOfFrames", "PhotometricInterpretation",
+    "PixelData", "FloatPixelData", "DoubleFloatPixelData",
 )  # fmt: skip
 _PLACE_OF_PLANE = (
     "SOPClassUID", "Modality", *SPACING_TAGS, "ImagePositionPatient", "ImageOrientationPatient",
-    "DetectorInformationSequence", "ImagePlanePixelSpacing",
+    "DetectorInformationSequence",
 )  # fmt: skip
 _OTHER_SIZE = "damaged DICOM file: its pixels are not of the size that its header gives"
 
@@ -57,22 +51,27 @@ def _bare(dataset: Dataset, tags: Sequence[str]) -> Dataset:
 def _stored_values(dataset: Dataset) -> np.ndarray:
     """The stored values, with colour as RGB."""
     bare, syntax = _bare(dataset, _PIXEL_MODULE), _syntax_of(dataset)
-    if not bare.PixelData:
-        raise EOFError
     # ITK decodes the whole JPEG family, which pydicom does only with a plug-in that is under the GPL.
     if syntax.is_compressed and syntax != RLELossless:  # ITK garbles 16-bit colour in RLE
         with _file_for_itk(bare) as path:
             values = sitk.GetArrayFromImage(sitk.ReadImage(itk_path(path), imageIO="GDCMImageIO"))
         return values[0] if len(values) == 1 else values
-    if bare.PhotometricInterpretation.startswith("YBR") and _OLD_PYDICOM:
-        return _colours.convert_color_space(bare.pixel_array, "YBR_FULL", "RGB")
     return bare.pixel_array
+
+
+def _claims(pixel_data: bytes) -> list[Claim]:
+    """Of each fragment that begins a frame. Its stream's header may run on into the next fragment."""
+    fragments = list(generate_fragments(pixel_data))
+    if not any(fragments[1:]):  # the first is the offset table
+        raise EOFError
+    data = b"".join(fragments)
+    return [claim for start in accumulate(map(len, fragments)) if (claim := claim_of(data, start))]
 
 
 @contextmanager
 def _file_for_itk(bare: Dataset) -> Iterator[Path]:
     """A temporary file of compressed pixels, once their streams are known to claim no more than the header."""
-    for claim in claims_in(bare.PixelData):
+    for claim in _claims(bare.PixelData):
         check_size((claim.columns, claim.rows), claim.channels)
         if claim.columns > bare.Columns or claim.rows > bare.Rows or claim.channels > bare.SamplesPerPixel:
             raise InputError(_OTHER_SIZE)
@@ -90,19 +89,17 @@ def _file_for_itk(bare: Dataset) -> Iterator[Path]:
         yield Path(folder, "pixels.dcm")
 
 
-def _frame_of_file(dataset: Dataset, path: Path) -> np.ndarray | None:
-    """The frame that ITK gives the file. It complains of 12-bit JPEG even when it reads only the header."""
+def _geometry_in_itk(dataset: Dataset, path: Path) -> Geometry | None:
+    """The geometry that ITK gives the file. It complains of 12-bit JPEG even when it reads only the header."""
     plain = len(size_of(dataset)[0]) == 2 and "SharedFunctionalGroupsSequence" not in dataset
     if _syntax_of(dataset) != JPEGExtended12Bit or not plain:
-        return frame_in_itk(path, "GDCMImageIO")
+        return geometry_in_itk(path, "GDCMImageIO", "user")
     with _file_for_itk(_bare(dataset, _PIXEL_MODULE + _PLACE_OF_PLANE)) as copy:
-        return frame_in_itk(copy, "GDCMImageIO")
+        return geometry_in_itk(copy, "GDCMImageIO", "user")
 
 
 def _grey_values(dataset: Dataset, stored: np.ndarray) -> np.ndarray:
     """After rescaling, with MONOCHROME1 turned over as ITK does it, and padding as dark as the darkest pixel."""
-    if (spare := 8 * stored.itemsize - dataset.BitsStored) > 0:  # old files keep overlays in the spare bits
-        stored = (stored << spare) >> spare
     values = stored
     if dataset.PhotometricInterpretation == "MONOCHROME1":
         values = ~stored if dataset.PixelRepresentation else stored.dtype.type(2**dataset.BitsStored - 1) - stored
@@ -126,44 +123,64 @@ def _rescale(group: Dataset) -> tuple[float, float]:
     return (1, 0) if slope is None or intercept is None or not slope[0] else (slope[0], intercept[0])
 
 
-def _pixels_of(dataset: Dataset) -> np.ndarray:
-    """``(channels, *shape)``."""
-    check_is_image(dataset)
+def _values_of(dataset: Dataset) -> tuple[np.ndarray, np.ndarray | None]:
+    """``(channels, *shape)``; and the stored numbers, if they are shown through a palette or turned over."""
     size, channels = size_of(dataset)
-    check_size(size, channels)
-    if len(size) > 2 and dataset.get("Modality") not in VOLUME_MODALITIES:
-        raise InputError(f"holds {size[2]} frames, where one image was expected")
     if channels not in (1, 3):
         raise InputError("its pixels are neither grey nor colour")
     with discreet("its DICOM pixels are missing, cut short or undecodable"):
-        stored = _stored_values(dataset)
-        stored = stored.astype(stored.dtype.newbyteorder("="), copy=False)
+        stored = storable(_stored_values(dataset))
     if stored.shape != size[::-1] + (channels,) * (channels > 1):
         raise InputError(_OTHER_SIZE)
     if channels == 3:
-        return np.moveaxis(stored, -1, 0)
+        return np.moveaxis(stored, -1, 0), None
+    if stored.dtype.kind != "f" and (spare := 8 * stored.itemsize - dataset.BitsStored) > 0:
+        stored = (stored << spare) >> spare  # old files keep overlays in the spare bits
     if dataset.PhotometricInterpretation == "PALETTE COLOR":
-        return np.moveaxis(_colours.apply_color_lut(stored, dataset), -1, 0)[:3]
-    return _grey_values(dataset, stored)[None]
+        return np.moveaxis(apply_color_lut(stored, dataset), -1, 0)[:3], stored[None]
+    inverted = dataset.PhotometricInterpretation == "MONOCHROME1"
+    return _grey_values(dataset, stored)[None], stored[None] if inverted else None
 
 
 def raster_of(dataset: Dataset, path: Path | None = None) -> Raster:
-    """A one-file image. If it is in a file, it takes its origin and direction from the frame that ITK gives that."""
+    """A one-file image. If it is in a file, a plane takes its origin and direction from the frame that ITK gives."""
     with discreet():
-        pixels, (_, calibration, spacing) = _pixels_of(dataset), spacing_of(dataset)
-        places = [numbers(g, "ImagePositionPatient", 3) for g in functional_groups(dataset, "PlanePositionSequence")]
-        if len(places) > 1 and all(place is not None for place in places):
-            _even_step(np.array(places), "frames of this DICOM file")
-        to_file = _frame_of_file(dataset, path) if path else None
-        if pixels.ndim > 3:
-            if to_file is None:
-                raise InputError(f"holds {pixels.shape[1]} frames; give a volume as a file that ITK can open")
-            return _volume(pixels, to_file, calibration)
-        frame = np.eye(3) if to_file is None else to_file
-        direction = frame[:-1, :-1] / np.linalg.norm(frame[:-1, :-1], axis=0)
-        to_physical = affine.matrix(direction * np.nan_to_num(spacing, nan=1), frame[:-1, -1])
-        to_file = to_physical if to_file is None else to_file
-        return Raster(pixels, Geometry(pixels.shape[1:], to_file, to_physical, calibration, spacing))
+        check_is_image(dataset)
+        size, channels = size_of(dataset)
+        check_size(size, channels)
+        planes, spacing = Planes.of(dataset), spacing_of(dataset)
+        if len(size) > 2 and not planes and not _is_older_volume(dataset):
+            raise InputError(f"holds {size[2]} frames, where one image was expected")
+        values, indices = _values_of(dataset)
+        in_itk = _geometry_in_itk(dataset, path) if path else None
+        if len(size) == 2:
+            return Raster(values, _plane(size[::-1], spacing, planes, in_itk), indices)
+        if not planes:
+            if not in_itk:
+                raise InputError(f"holds {size[2]} frames and not their places; give it as a file that ITK can open")
+            return Raster(values, _volume(size[::-1], in_itk.to_file, spacing), indices)
+        _check_one_spacing([numbers(g, "PixelSpacing", 2) for g in functional_groups(dataset, "PixelMeasuresSequence")])
+        order, frame = planes.stacked(spacing.steps, "frames of this DICOM file")
+        geometry = _volume(size[::-1], frame, spacing)
+        if order is not None:  # ITK leaves the frames as they are stored, and no transform fits such a grid
+            return Raster(values[:, order], geometry, None if indices is None else indices[:, order])
+        return Raster(values, replace(geometry, to_file=in_itk.to_file) if in_itk else geometry, indices)
+
+
+def _is_older_volume(dataset: Dataset) -> bool:
+    """Whether its frames are slices by the kind of image, which gives no place for each."""
+    enhanced = "PerFrameFunctionalGroupsSequence" in dataset
+    return not enhanced and (dataset.get("Modality") in VOLUME_MODALITIES or is_tomogram(dataset))
+
+
+def _plane(shape: tuple[int, ...], spacing: Spacing, planes: Planes | None, in_itk: Geometry | None) -> Geometry:
+    if in_itk is None:
+        frame = affine.matrix(np.diag(spacing.steps))
+        to_patient = planes.first(spacing.steps) if planes else None
+        return Geometry(shape, frame, frame, spacing.calibration, spacing.mm, to_patient=to_patient)
+    frame = affine.matrix(in_itk.axes / in_itk.spacing_mm * spacing.steps, in_itk.to_file[:-1, -1])
+    to_patient = in_itk.to_patient if planes else None  # Slicer reads through ITK
+    return Geometry(shape, in_itk.to_file, frame, spacing.calibration, spacing.mm, to_patient=to_patient)
 
 
 def read_dicom(files: Sequence[Path]) -> Raster:
@@ -174,28 +191,25 @@ def read_dicom(files: Sequence[Path]) -> Raster:
         first = open_dataset(files[0])
         check_is_image(first)
         check_size((first.Columns, first.Rows, len(files)), first.get("SamplesPerPixel", 1))
-        positions, planes = [], []
+        places, spacings, slices = [], [], []
         for dataset in map(open_dataset, files):
-            if len(size_of(dataset)[0]) > 2:
-                raise InputError("a slice of this DICOM series holds several frames")
-            positions.append(dataset.ImagePositionPatient)
-            planes.append(_pixels_of(dataset))
-        origins = np.array(positions, float)
-        step = _even_step(origins, "slices of this DICOM series")
-        across, down = np.reshape(np.array(first.ImageOrientationPatient, float), (2, 3))
-        _, calibration, spacing = spacing_of(first)
-        dy, dx = np.nan_to_num(spacing, nan=1)
-        frame = affine.reverse_axes(affine.matrix(np.c_[dx * across, dy * down, step], origins[0]))
-        return _volume(np.stack(planes, 1), frame, calibration)
+            if size_of(dataset) != size_of(first) or len(size_of(first)[0]) > 2 or not (place := Planes.of(dataset)):
+                raise InputError("the files of this DICOM series are not single slices of one size, each with a place")
+            places.append(place)
+            spacings.append(spacing_of(dataset))
+            slices.append(_values_of(dataset)[0])
+        _check_one_spacing([spacing.steps for spacing in spacings])
+        order, frame = Planes.joined(places).stacked(spacings[0].steps, "slices of this DICOM series")
+        values = np.stack(slices if order is None else [slices[k] for k in order], 1)
+        return Raster(values, _volume(values.shape[1:], frame, spacings[0]))
 
 
-def _even_step(origins: np.ndarray, what: str) -> np.ndarray:
-    step = (origins[-1] - origins[0]) / (len(origins) - 1)
-    if np.linalg.norm(np.diff(origins, axis=0) - step, axis=1).max() >= 0.1 * np.linalg.norm(step):
-        raise InputError(f"the {what} are unevenly spaced: some are missing or repeated")
-    return step
+def _check_one_spacing(spacings: Sequence[np.ndarray | None]) -> None:
+    stated = np.array([steps for steps in spacings if steps is not None])
+    if not np.allclose(stated, stated[:1], rtol=1e-3, atol=0):
+        raise InputError("its slices have pixels of different sizes")
 
 
-def _volume(pixels: np.ndarray, frame: np.ndarray, calibration: str) -> Raster:
-    spacing = np.linalg.norm(frame[:-1, :-1], axis=0) * (np.nan if calibration == "none" else 1)
-    return Raster(pixels, Geometry(pixels.shape[1:], frame, frame, calibration, spacing))
+def _volume(shape: tuple[int, ...], frame: np.ndarray, spacing: Spacing) -> Geometry:
+    spacing_mm = np.linalg.norm(frame[:-1, :-1], axis=0) * (np.nan if spacing.calibration == "none" else 1)
+    return Geometry(shape, frame, frame, spacing.calibration, spacing_mm)

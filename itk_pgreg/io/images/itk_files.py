@@ -1,23 +1,20 @@
 """Reading files through ITK, after the checks that it leaves out."""
 
-import gzip
 import math
 import os
 import re
 import zlib
+from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import SimpleITK as sitk
 
 from itk_pgreg.errors import InputError
-from itk_pgreg.imaging import affine
 from itk_pgreg.io.inflating import inflated
-from itk_pgreg.io.raster import Geometry, Raster, check_size, drop_single_axes, frame_of, place
+from itk_pgreg.io.raster import CUT_SHORT, Geometry, Raster, check_size
+from itk_pgreg.io.units import millimetres_in
 
-CUT_SHORT = "cannot be read: the file is cut short"
 _ZLIB_OR_GZIP = zlib.MAX_WBITS | 32
-_LENGTHS = {"m": 1e3, "c(enti)?m": 10.0, "m(illi)?m": 1.0, "(u|μ|micro)m|microns?": 1e-3, "n(ano)?m": 1e-6}
 
 
 def itk_path(path: Path) -> str:
@@ -43,58 +40,35 @@ def header_of(path: Path, image_io: str = "") -> sitk.ImageFileReader:
     return reader
 
 
-def frame_in_itk(path: Path, image_io: str) -> np.ndarray | None:
-    """The frame that ITK gives a file whose pixels another library decodes, or None if ITK cannot open it."""
+def geometry_in_itk(path: Path, image_io: str, calibration: str | None = None) -> Geometry | None:
+    """The geometry that ITK gives a file whose pixels another library decodes, or None if ITK cannot open it."""
     try:
-        reader = header_of(path, image_io)
+        return Geometry.of(header_of(path, image_io), calibration)
     except RuntimeError, InputError:
         return None
-    outline = place(sitk.Image([min(n, 2) for n in reader.GetSize()], sitk.sitkUInt8), frame_of(reader))
-    return frame_of(drop_single_axes(outline))
 
 
-def read_with_itk(path: Path, image_io: str = "", calibration: str | None = None) -> Raster:
+def read_with_itk(path: Path) -> Raster:
     name = path.name.lower()
     if name.endswith((".mha", ".mhd")):
         _check_metaimage(path)
-    reader = header_of(path, image_io)
+    reader = header_of(path)
     check_size(reader.GetSize(), reader.GetNumberOfComponents())
-    if reader.HasMetaDataKey("vox_offset"):
-        _check_nifti(path, reader)
-    raster = Raster.of(reader.Execute(), calibration)
-    return _in_nrrd_units(raster, path) if name.endswith((".nrrd", ".nhdr")) else raster
+    raster = Raster.of(reader.Execute())
+    if name.endswith((".seg.nrrd", ".seg.nhdr")):  # Slicer takes the name's word for it too
+        raster = replace(raster, segment_fields={"Segmentation": "", **raster.segment_fields})
+    unit = _nrrd_unit(path) if name.endswith((".nrrd", ".nhdr")) else 1
+    return replace(raster, geometry=(raster.geometry if unit == 1 else raster.geometry.in_unit(unit)).straightened())
 
 
-def _in_nrrd_units(raster: Raster, path: Path) -> Raster:
-    """ITK takes every NRRD spacing for millimetres, whatever units the header states."""
+def _nrrd_unit(path: Path) -> float:
+    """In mm, or NaN. ITK takes every NRRD spacing for millimetres, whatever units the header states."""
     with open(path, "rb") as file:
         head = re.split(rb"\n\r?\n", file.read(2**16), maxsplit=1)[0].decode(errors="replace")
     stated = re.search(r"^(?:space ?)?units:(.*)", head, re.MULTILINE | re.IGNORECASE)
     units = set(re.findall(r'"([^"]*)"', stated[1])) - {"", "???"} if stated else set()
-    factors = {_millimetres_in(unit) for unit in units} or {1.0}
-    if factors == {1.0}:
-        return raster
-    geometry, factor = raster.geometry, factors.pop() if len(factors) == 1 else math.nan
-    steps = np.linalg.norm(geometry.to_file[:-1, :-1], axis=0)
-    calibration, scale = ("none", 1 / steps[-1]) if math.isnan(factor) else ("user", factor)
-    frame = affine.scaling(scale, len(steps)) @ geometry.to_file
-    return Raster(raster.pixels, Geometry(geometry.shape, geometry.to_file, frame, calibration, steps * factor))
-
-
-def _millimetres_in(unit: str) -> float:
-    """NaN for a unit that is no known length."""
-    short = re.sub("(metre|meter)s?$", "m", unit.strip().casefold())
-    return next((length for pattern, length in _LENGTHS.items() if re.fullmatch(pattern, short)), math.nan)
-
-
-def _check_nifti(path: Path, reader: sitk.ImageFileReader) -> None:
-    """ITK fills the missing part of a short NIfTI file with whatever was in memory, and reports nothing."""
-    bits = math.prod(reader.GetSize()) * int(reader.GetMetaData("bitpix"))
-    end = int(float(reader.GetMetaData("vox_offset"))) + bits // 8
-    with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
-        file.seek(end - 1)
-        if not file.read(2):  # asking for a byte past the end makes gzip compare its checksum
-            raise InputError(CUT_SHORT)
+    factors = {millimetres_in(unit) for unit in units} or {1.0}
+    return factors.pop() if len(factors) == 1 else math.nan
 
 
 def _check_metaimage(path: Path) -> None:

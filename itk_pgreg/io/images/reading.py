@@ -1,8 +1,6 @@
 """Reading an image file of any supported format."""
 
 import re
-import struct
-import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,6 +11,8 @@ from itk_pgreg.io.images.itk_files import read_with_itk
 from itk_pgreg.io.images.photographs import format_of, read_photograph
 from itk_pgreg.io.raster import LARGEST_FILE, TOO_LONG, Raster
 lazy from itk_pgreg.io.dicom.pixels import read_dicom
+lazy from itk_pgreg.io.images.nifti import read_nifti
+lazy from itk_pgreg.io.images.tiff import read_tiff
 
 SUFFIXES = (
     ".png",
@@ -29,8 +29,7 @@ SUFFIXES = (
     ".mhd",
     ".dcm",
 )
-# How the system, Pillow, gzip and ITK report a bad file.
-_FAILURES = (OSError, SyntaxError, RuntimeError, ValueError, TypeError, KeyError, EOFError, struct.error, zlib.error)
+_TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 
 def first_bytes(path: Path) -> bytes:
@@ -61,22 +60,22 @@ def read_raster(files: Sequence[Path]) -> Raster:
     if is_dicom(head):
         return read_dicom(files)
     try:
+        if head.startswith(_TIFF):
+            return read_tiff(path)
         if format_of(head):
             return read_photograph(path, head)
         if not path.name.lower().endswith(SUFFIXES):
             raise NotAnImage("not an image file")
         if not head:
             raise InputError("the file is empty")
-        return read_with_itk(path)
+        return read_nifti(path) if path.name.lower().endswith((".nii", ".nii.gz")) else read_with_itk(path)
     except InputError:
         raise
     except Image.DecompressionBombError as error:
-        raise InputError(
-            f"too large: the limit for this format is {2 * (Image.MAX_IMAGE_PIXELS or 0):,} pixels"
-        ) from error
+        raise InputError(f"too large: the limit for a JPEG is {2 * (Image.MAX_IMAGE_PIXELS or 0):,} pixels") from error
     except MemoryError as error:
         raise InputError("too large for the memory that is free") from error
-    except _FAILURES as error:
+    except Exception as error:  # the decoders raise a dozen types for a bad file
         raise InputError(f"cannot be read: {_cause(error, path)}") from error
 
 
