@@ -7,6 +7,7 @@ import pytest
 import SimpleITK as sitk
 from dicom_files import item, orientation_of, write_dicom, write_enhanced, write_series, write_slice
 from pydicom import uid
+from pydicom.data import get_testdata_file
 
 from itk_pgreg import read_image
 from itk_pgreg.errors import InputError
@@ -123,6 +124,11 @@ def test_frames_that_share_one_place_are_no_volume(tmp_path):
     dataset.save_as(tmp_path / "a")
     with pytest.raises(InputError, match="missing or repeated"):
         read_one(tmp_path / "a")
+
+
+def test_groups_of_frames_that_were_cut_out_are_passed_by():
+    geometry = read_one(get_testdata_file("liver_1frame.dcm", download=False)).geometry
+    assert geometry.shape == (512, 512) and geometry.calibration == "patient"
 
 
 def test_enhanced_files_of_one_frame_each_are_a_series(tmp_path):

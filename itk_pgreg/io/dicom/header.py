@@ -78,7 +78,8 @@ def functional_groups(dataset: Dataset, name: str) -> list[Dataset]:
     """The macro in which an enhanced image keeps some tags, for all frames or for each; or else the dataset itself."""
     for groups in ("SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence"):
         if name and dataset.get(groups) and all(group.get(name) for group in dataset.get(groups)):
-            return [group.get(name)[0] for group in dataset.get(groups)]
+            # A tool that cuts frames out of a file may leave their groups behind.
+            return [group.get(name)[0] for group in dataset.get(groups)][: (*size_of(dataset)[0], 1)[2]]
     return [dataset]
 
 
