@@ -74,7 +74,8 @@ def _changes_of_index(raster: Raster, geometry: Geometry) -> Iterator[np.ndarray
         here = frame_in_space(own.to_file) if own.to_patient is None else own.to_patient
         yield from (np.linalg.inv(frame) @ here for frame in there)
     if own.to_patient is None or (is_axial(own.to_patient) and len(geometry.shape) == 2):
-        for here, frame in product([own.to_file, own.to_physical], [geometry.to_file, geometry.to_physical]):
+        stated = [own.to_file] + [own.to_physical] * (own.calibration != "none")  # which has the header's unit
+        for here, frame in product(stated, [geometry.to_file, geometry.to_physical]):
             yield np.linalg.inv(frame_in_space(frame)) @ frame_in_space(here)
 
 

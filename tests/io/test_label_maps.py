@@ -93,6 +93,15 @@ def test_a_segmentation_with_finer_voxels_or_a_margin(drawn):
         np.testing.assert_array_equal(found.layers[0], labels)
 
 
+def test_a_finer_segmentation_of_a_photograph_whose_spacing_is_a_dpi(tmp_path):
+    Image.fromarray(LABELS).save(tmp_path / "a.jpg", dpi=(72, 72))
+    labels, step = np.pad(LABELS[4:13, 6:19], [(0, 21), (0, 27)]), 25.4 / 144
+    frame = affine.matrix(np.diag([1, step, step]), np.array([0, -step / 2, -step / 2]))
+    sitk.WriteImage(segmentation(labels.repeat(2, 0).repeat(2, 1)[None, None], frame), tmp_path / "a.seg.nrrd")
+    found = read_label_map(tmp_path / "a.seg.nrrd", read_one(tmp_path / "a.jpg").geometry, "hand")
+    np.testing.assert_array_equal(found.layers[0], labels)
+
+
 def test_a_segmentation_of_one_slice_of_a_volume():
     frame = affine.matrix(np.diag([0.05, 0.5, 0.5]))
     geometry = read_one(make_image(np.zeros((1, 12, 30, 40)), frame)).geometry
