@@ -11,13 +11,11 @@ import SimpleITK as sitk
 
 from itk_pgreg.errors import InputError
 from itk_pgreg.imaging.picture import Picture
-from itk_pgreg.interop.images import (
-    library_of,
-    raster_of,
-)
+from itk_pgreg.io.images.objects import library_of, raster_of
+from itk_pgreg.io.images.objects import read_one as read_one
 from itk_pgreg.io.images.reading import read_raster
 from itk_pgreg.io.raster import Geometry, Raster
-from itk_pgreg.io.scan import find_inputs, ids_of
+from itk_pgreg.io.scan import files_of, find_inputs, ids_of
 
 
 @dataclass(frozen=True)
@@ -52,17 +50,6 @@ def _is_path(item: Any) -> bool:
     return isinstance(item, str | os.PathLike)
 
 
-def files_of(path: str | os.PathLike) -> tuple[Path, ...]:
-    """A file, or the slices in the folder of one DICOM series. Other files beside those slices are passed by."""
-    if not os.path.isdir(path):
-        return (Path(os.path.abspath(path)),)
-    entries = find_inputs([path])
-    series = [entry for entry in entries if len(entry.files) > 1] or entries
-    if len(series) != 1:
-        raise InputError(f"{path}: holds {len(series)} files or series, where one image was expected")
-    return series[0].files
-
-
 def sources_of(images: Any) -> list[Source]:
     """Name the inputs: a path, an image, a sequence of either, or a mapping from names to images.
 
@@ -84,12 +71,3 @@ def sources_of(images: Any) -> list[Source]:
             if not _is_path(item):
                 named.insert(k, (f"image_{k:03d}", item))
     return [Source(name, id, content) for (name, content), id in zip(named, ids_of([name for name, _ in named]))]
-
-
-def read_one(image: Any) -> Raster:
-    """One image, given as an object, a file or the folder of one DICOM series. Errors name it."""
-    source = Source("", "", files_of(image) if _is_path(image) else image)
-    try:
-        return source.read()
-    except InputError as error:
-        raise InputError(f"{image if _is_path(image) else 'the image'}: {error}") from error
