@@ -174,7 +174,8 @@ class Result:
             sitk.CompositeTransform(steps) if steps else sitk.Transform(len(self.model.frame), sitk.sitkIdentity)
         )
         here, there = self.geometries[start], self.geometries[end]
-        pixels = on_grid(read_one(image), here, str(image) if is_file else "the image", start)
+        raster = read_one(image).as_stored() if labels else read_one(image)
+        pixels = on_grid(raster, here, str(image) if is_file else "the image", start)
         moved = resample(pixels, getattr(here, frame), transform, there.shape, getattr(there, frame), labels)
         return in_library(moved, library_of(image))
 

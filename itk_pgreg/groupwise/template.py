@@ -132,7 +132,7 @@ class Template:
     def cell_correlation(self) -> float:
         """Of a typical cell with itself, where there is structure."""
         own = self.own_response[-1]
-        return float((own * own).sum() / (own.sum() + 1e-12))
+        return float((own * own).sum() / (own.sum() + 1e-12)) + 1e-12
 
     def sums(self, view: FeatureView, share: float = 0.0) -> np.ndarray:
         """``(3, *grid)``: around each node, the weighted products mean by view, view by view and mean by mean.

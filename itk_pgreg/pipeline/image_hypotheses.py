@@ -17,12 +17,12 @@ from itk_pgreg.starts.from_landmarks import StartMarks
 
 TURNS = 4
 ZOOM = 1.18
-UNUSUAL = 1 / 1.2
+UNUSUAL = 1 / 1.15
 """The prior of another turn or polarity. The object may be symmetric, so it must agree clearly better."""
 UNMIRRORED = 1.04
 """The prior of a plain pose, against a mirrored one that the pose search chose."""
-POOR, ASTRAY = 0.8, 0.93
-"""A start is poor under the first share of the typical agreement, and may be astray under the second share of that."""
+POOR = 0.8
+"""A start is poor under this share of the typical agreement, however widely the set varies."""
 STRAIN = 0.7
 """What bending takes from a start's score. Enough of it lets a wrong start agree as well as the right one."""
 
@@ -62,12 +62,12 @@ def hypotheses_of(search: ImageSearch, typical: float, enough: float) -> list[Hy
     return [
         Hypothesis("initial transform", search.initial_transform),
         Hypothesis("looser shape", search.looser, below=typical),
-        Hypothesis("other polarity", search.other_polarity, prior=UNUSUAL, below=ASTRAY * enough),
+        Hypothesis("other polarity", search.other_polarity, prior=UNUSUAL, below=POOR * typical),
         Hypothesis("settled pose", search.settled, below=enough),
         Hypothesis("votes alone", search.voted, below=enough),
         Hypothesis("tighter shape", search.tighter, below=enough),
         Hypothesis("unmirrored", search.unmirrored, prior=UNMIRRORED),
-        Hypothesis("other turns", search.other_turns, prior=UNUSUAL, below=ASTRAY * enough),
+        Hypothesis("other turns", search.other_turns, prior=UNUSUAL, below=enough),
         Hypothesis("other sizes", search.other_sizes, below=enough),
     ]
 

@@ -71,8 +71,8 @@ def model_of_version_1(stored: Arrays) -> Component:
         ],
         statistics=component(
             "fit_statistics",
-            values_at(stored, "model.statistics", "typical spread chance"),
-            arrays_at(stored, "model.statistics", "usual importance"),
+            values_at(stored, "model.standard", "typical spread chance"),
+            arrays_at(stored, "model.standard", "usual importance"),
             window=component("correlation_window", {"reach": 1.2, "floor": 0.02}),
         ),
         shape=component("shape_model", (), arrays_at(stored, "model.shape", "sites mean modes explained")),
@@ -142,8 +142,8 @@ def fit_of_version_1(stored: Arrays) -> Component:
         matches=component(
             "part_matches",
             (),
-            arrays_at(stored, "fit.matches", "points confidence"),
-            spline=component("spline", (), arrays_at(stored, "fit.matches.spline", "source target")),
+            arrays_at(stored, "fit.sparse", "points confidence"),
+            spline=component("spline", (), arrays_at(stored, "fit.sparse.spline", "source target")),
         ),
     )
     geometry = _geometry(values_at(stored, "geometry", "shape calibration to_file to_physical spacing_mm"))

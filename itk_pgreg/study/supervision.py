@@ -10,7 +10,7 @@ import numpy as np
 from itk_pgreg.errors import InputError
 from itk_pgreg.imaging import affine
 from itk_pgreg.imaging.picture import Picture
-from itk_pgreg.io.grids import on_grid
+from itk_pgreg.io.label_maps import read_mask
 from itk_pgreg.io.raster import Geometry
 from itk_pgreg.io.scan import NameIndex
 from itk_pgreg.pipeline.supervision import Supervision
@@ -19,7 +19,7 @@ from itk_pgreg.starts.from_landmarks import marked_images
 from itk_pgreg.study import batch
 from itk_pgreg.study.marking import Landmarks, by_image, load_marks
 from itk_pgreg.study.rows import ImageRow
-from itk_pgreg.study.sources import Source, files_of, read_one
+from itk_pgreg.study.sources import Source, files_of
 
 GRID = {2: 14, 3: 6}
 """A user's transform is sampled at this many points along each side of the first image."""
@@ -74,7 +74,7 @@ def supervision_of(
     if mask is None or name is None:
         return Supervision(name, None, marked, transforms is not None)
     what = str(mask) if isinstance(mask, str | Path) else "the mask"
-    inside = on_grid(read_one(mask), geometries[name], what, name).max(0, keepdims=True) > 0
+    inside = read_mask(mask, geometries[name], name)[None]
     if not inside.any():
         raise InputError(f"{what} is empty: no pixel is above zero")
     return Supervision(

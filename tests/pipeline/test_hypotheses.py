@@ -61,8 +61,8 @@ def hand(atlas):
 
 @pytest.mark.parametrize(
     "wrong",
-    [affine.rotation(np.pi, 2), affine.rotation(1.3, 2), np.diag([1.0, -1]), 1.45 * np.eye(2)],
-    ids=["upside down", "on its side", "mirrored", "too large"],
+    [affine.rotation(np.pi, 2), affine.rotation(1.3, 2), np.diag([1.0, -1]), 0.6 * np.eye(2)],
+    ids=["upside down", "on its side", "mirrored", "too small"],
 )
 def test_a_wrong_first_pose_is_overturned(atlas, hand, wrong):
     (picture, joints, pose), finder = hand, atlas.model.finder

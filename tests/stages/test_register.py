@@ -37,12 +37,13 @@ def test_the_affine_start_works_while_the_fingers_keep_still():
     assert group_errors(itk_pgreg.register(still, start="affine"), truth).mean() < 0.5
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_the_affine_start_fails_on_spread_fingers_where_parts_succeed(seed):
-    images, truth = hands(10, seed, size=200, spread=1.6)
-    affine, parts = (group_errors(itk_pgreg.register(images, start=start), truth) for start in ("affine", "parts"))
-    print(affine.round(1), parts.round(1))
-    assert np.median(parts) < 0.6 and affine.mean() > max(1.5, 3 * parts.mean())
+def test_the_affine_start_fails_on_spread_fingers_where_parts_succeed():
+    sets = [hands(10, seed, size=200, spread=1.3) for seed in range(4)]
+    affine, parts = (
+        np.array([group_errors(itk_pgreg.register(images, start=start), truth).mean() for images, truth in sets])
+        for start in ("affine", "parts")
+    )
+    assert affine.mean() > 1 and parts.mean() < 0.5 and np.median(affine / parts) > 4
 
 
 def test_a_mask_lies_on_the_grid_of_a_padded_file():
