@@ -18,13 +18,15 @@ from itk_pgreg.compute.workers import Workers
 from itk_pgreg.errors import InputError
 from itk_pgreg.landmarks.marks import ATLAS
 from itk_pgreg.study import batch
-from itk_pgreg.study.marking import Landmarks, by_image, common_unit, load_marks
+from itk_pgreg.study.given_marks import Landmarks, by_image
+from itk_pgreg.study.marked import common_unit
 
 
 def evaluate(
     result: Atlas | str | os.PathLike,
     landmarks: Landmarks | None = None,
     *,
+    frame: str | None = None,
     scale: batch.Scale = None,
     curve_size: int | None = None,
 ) -> Evaluation:
@@ -32,6 +34,7 @@ def evaluate(
 
     Parameters
     ----------
+    frame : what the annotations' pixels mean, as for `Atlas.mark`.
     scale : mm per pixel, for images that the result has no calibration for, or in place of it.
     curve_size : every so many landmarks in turn are the corners of one closed curve, such as a vertebra.
         Without it, curves come from the file.
@@ -45,7 +48,7 @@ def evaluate(
         return Evaluation(length, sharpness, {}, "pixels")
 
     marks = [
-        m for m in load_marks(landmarks, atlas.geometries).marks if m.image != ATLAS and np.isfinite(m.point).all()
+        m for m in atlas.read_marks(landmarks, None, frame).marks if m.image != ATLAS and np.isfinite(m.point).all()
     ]
     curve_of = {mark.landmark: mark.curve for mark in marks}
     truth, names, scales = by_image(marks, list(curve_of)), list(curve_of), batch.scales_of(scale, atlas.names)

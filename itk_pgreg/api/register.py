@@ -7,14 +7,17 @@ from concurrent.futures import Executor
 from pathlib import Path
 from typing import Any
 
-from itk_pgreg.api.atlas import Atlas, describe_job, writing
+from itk_pgreg.api.atlas import Atlas, reporter
 from itk_pgreg.compute.workers import Observer, Workers
 from itk_pgreg.errors import InputError
 from itk_pgreg.settings import Settings
-from itk_pgreg.study import batch
-from itk_pgreg.study.marking import Landmarks, load_marks
-from itk_pgreg.study.sample import Inputs, register_all
+from itk_pgreg.study import actions, batch
+from itk_pgreg.study.given_marks import Landmarks, place_of
+from itk_pgreg.study.intake import Manner
+from itk_pgreg.study.jobs import Destination, register_set
+from itk_pgreg.study.sample import Inputs
 from itk_pgreg.study.sources import sources_of
+from itk_pgreg.study.study import Session, Study
 from itk_pgreg.study.supervision import supervision_of
 
 
@@ -23,6 +26,7 @@ def register(
     *,
     output: str | os.PathLike | None = None,
     landmarks: Landmarks | None = None,
+    frame: str | None = None,
     reference: Any = None,
     mask: Any = None,
     initial_transforms: Sequence[Any] | None = None,
@@ -40,7 +44,9 @@ def register(
     images : files and folders, or `itk`, SimpleITK or nibabel images, pydicom datasets or arrays; or a mapping
         from names to any of these.
     output : the result folder. Without one the result stays in memory until `Atlas.save`.
+    overwrite : replace a result that is there. Its hand work is kept, and goes to the same pictures.
     landmarks : marks to transfer. They affect the registration only with ``start="landmarks"``.
+    frame : what their pixels mean, as for `Atlas.mark`.
     reference : the name, file or number of the image to take parts from. By default it is the most typical.
     mask : an image on the reference's grid, above zero in the region of interest.
     initial_transforms : an `itk` or SimpleITK transform for each image, from the first image's space to its own.
@@ -60,18 +66,16 @@ def register(
     chosen, sources = Settings(**settings), sources_of(images)
     batch.refuse_unusable([], min(len(sources), 1), 1, batch.place_of(images))
     scales = batch.scales_of(scale, [source.name for source in sources])
-    supervision = supervision_of(sources, scales, chosen, landmarks, reference, mask, initial_transforms)
+    supervision = supervision_of(sources, scales, chosen, landmarks, reference, mask, initial_transforms, frame)
     inputs = Inputs(sources, scales, chosen, supervision, batch.place_of(images))
     given = [Path(item) if isinstance(item, str) else item for item in (landmarks, mask, initial_transforms)]
-    job = batch.fingerprint(sources, repr(chosen), supervision.reference, scales, *given)
-    with (
-        writing(output, overwrite, job, images) as (folder, store),
-        Workers(threads, observer, executor) as workers,
-    ):
-        model, rows = register_all(inputs, store, workers, folder.staging / ".learnt.npz" if folder else None)
-        atlas = Atlas(model, rows, store, describe_job(dataclasses.asdict(chosen), workers), None)
+    job = batch.fingerprint(sources, repr(chosen), supervision.reference, scales, frame, *given)
+
+    def marks(study: Study, session: Session) -> None:
         if landmarks is not None:
-            atlas.take_marks(load_marks(landmarks, atlas.geometries))
-        if folder:
-            atlas.finish(folder, workers)
-    return atlas
+            manner = Manner(settled=frame is not None, origin="register")
+            intake = actions.marks(study, session.marked, landmarks, None, frame, manner)
+            session.add(f"mark {Path(place_of(landmarks)).name}", intake)
+
+    with Workers(threads, observer, executor) as workers:
+        return Atlas(*register_set(inputs, job, images, mask, Destination(output, overwrite, reporter), workers, marks))

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,14 +15,16 @@ from itk_pgreg.interop.images import in_library, library_of
 from itk_pgreg.interop.itk_objects import kernel_transform, to_itk_transform
 from itk_pgreg.io.grids import on_grid, resample
 from itk_pgreg.io.raster import Geometry
-from itk_pgreg.io.scan import NameIndex
+from itk_pgreg.io.scan import files_of
 from itk_pgreg.landmarks.marks import ATLAS
 from itk_pgreg.model.fit import Fit
 from itk_pgreg.model.model import Model
 from itk_pgreg.model.shape import aligned
+from itk_pgreg.study.replaced import refuse_replaced
 from itk_pgreg.study.rows import ImageRow
 from itk_pgreg.study.sources import read_one
-from itk_pgreg.study.store import Store, atlas_geometry, atlas_image
+from itk_pgreg.study.store import atlas_image
+from itk_pgreg.study.study import Study
 from itk_pgreg.transforms.mapping import Mapping
 from itk_pgreg.transforms.tps import Spline
 
@@ -32,28 +33,32 @@ Key = int | str | os.PathLike
 
 
 class Result:
-    """An atlas and the images that were fitted to it.
+    """An atlas and the images that were fitted to it."""
 
-    Attributes
-    ----------
-    rows : a `ImageRow` for every input, as in ``images.csv``.
-    info : the settings, versions and stage times, as in ``manifest.json``.
-    folder : where it is saved, or None.
-    """
-
-    def __init__(
-        self,
-        model: Model,
-        rows: Sequence[ImageRow],
-        store: Store,
-        info: dict[str, Any],
-        folder: Path | None,
-    ) -> None:
-        self.model, self.rows, self.info, self.folder = model, list(rows), info, folder
-        self._store = store
+    def __init__(self, study: Study) -> None:
+        self._study = study
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    @property
+    def model(self) -> Model:
+        return self._study.images.model
+
+    @property
+    def rows(self) -> list[ImageRow]:
+        """One for every input, as in ``images.csv``."""
+        return self._study.recorded.rows
+
+    @property
+    def info(self) -> dict[str, Any]:
+        """The settings, versions and stage times, as in ``manifest.json``."""
+        return self._study.info
+
+    @property
+    def folder(self) -> Path | None:
+        """Where it is saved."""
+        return self._study.folder
 
     @property
     def names(self) -> list[str]:
@@ -62,37 +67,21 @@ class Result:
     @property
     def warnings(self) -> list[str]:
         """What is wrong with the set as a whole."""
-        fitted, notes = self.fitted, []
-        failed = sum(row.status == "failed" for row in fitted)
-        if self.model.statistics.weak:
-            notes.append("The set as a whole has not registered well: the images share little structure.")
-        if failed > max(2, 0.15 * len(fitted)) and "atlas" not in self.info:
-            notes.append(
-                f"{failed} of {len(fitted)} images do not match the rest: the set may hold two kinds of object."
-            )
-        return notes
+        return self._study.recorded.warnings("atlas" in self.info)
 
-    @cached_property
+    @property
     def fitted(self) -> list[ImageRow]:
-        """The rows of the images that have transforms."""
-        return [row for row in self.rows if row.geometry]
+        """The rows of the images that have transforms and are not excluded."""
+        return self._study.recorded.fitted
 
-    @cached_property
+    @property
     def geometries(self) -> dict[str, Geometry]:
-        """The grid of each fitted image, and of the atlas."""
-        return {**{row.image: row.geometry for row in self.rows if row.geometry}, ATLAS: atlas_geometry(self.model)}
-
-    @cached_property
-    def _by_name(self) -> dict[str, ImageRow]:
-        return {row.image: row for row in self.rows}
-
-    @cached_property
-    def _index(self) -> NameIndex:
-        return NameIndex(self.names)
+        """The grid of each image that has transforms, and of the atlas."""
+        return self._study.recorded.geometries
 
     def find(self, image: str | os.PathLike) -> str | None:
-        """The name that `image` is a unique ending of, or that ends the path `image`."""
-        return self._index.find(os.fspath(image))
+        """The name that `image` is the id or a unique ending of, or that ends the path `image`."""
+        return self._study.images.find(os.fspath(image))
 
     def name_or_atlas(self, image: Key) -> str:
         """An image's name, or `ATLAS` for ``atlas`` and ``atlas.nrrd``."""
@@ -103,13 +92,10 @@ class Result:
             return self.rows[image]
         if (name := self.find(image)) is None:
             raise InputError(f"{self.folder or 'the result'} has no image called {image}")
-        return self._by_name[name]
+        return self._study.recorded.by_name[name]
 
     def fit(self, image: Key) -> Fit:
-        row = self.row(image)
-        if not row.geometry:
-            raise InputError(f"{row.image} was not fitted: {row.reason}")
-        return self._store.get(row.id).fit
+        return self._study.images.fit(self.row(image).image)
 
     def mean_image(self, library: str | None = None) -> Any:
         """The atlas, as an image of `library`; by default, of the first input's."""
@@ -165,6 +151,8 @@ class Result:
         is_file = isinstance(image, str | os.PathLike)
         frame = "to_file" if is_file else "to_physical"
         start, end = (ATLAS if key is None else self.row(key).image for key in (source, target))
+        if is_file and (at := self._study.locations.images.get(start)) and at.paths == files_of(image):
+            refuse_replaced(self._study, [start])
         steps = [
             self._transform(key, "SimpleITK", inverse, frame)
             for key, inverse in ((source, False), (target, True))

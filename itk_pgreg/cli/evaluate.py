@@ -12,6 +12,7 @@ lazy from itk_pgreg.api.evaluate import evaluate
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("result", type=Path, metavar="RESULT")
     parser.add_argument("--landmarks", type=Path, metavar="FILE", help="annotations on two or more of its images")
+    terminal.add_frame(parser)
     terminal.add_scale(parser)
     text = "every N landmarks are the corners of a closed curve (default: the file's curves)"
     parser.add_argument("--curve-size", type=terminal.positive, metavar="N", help=text)
@@ -25,7 +26,7 @@ def run(arguments: argparse.Namespace) -> None:
         raise InputError("--by, --compare and --curve-size need --landmarks")
     if arguments.by and arguments.compare:
         raise InputError("--by lists one result's errors, so it contradicts --compare")
-    options = {"scale": arguments.scale, "curve_size": arguments.curve_size}
+    options = {"frame": arguments.frame, "scale": arguments.scale, "curve_size": arguments.curve_size}
     found = evaluate(arguments.result, arguments.landmarks, **options)
     rows: list[dict[str, Any]]
     if not found.errors:

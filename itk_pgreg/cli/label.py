@@ -14,6 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("images", nargs="+", type=Path, metavar="IMAGES", help="files and folders")
     terminal.add_output(parser, "OUT", "the result folder")
     parser.add_argument("--landmarks", type=Path, metavar="FILE", help="marks on some of the atlas's images")
+    terminal.add_frame(parser)
     parser.add_argument("--method", choices=METHODS, default=METHODS[0], help="how to fit (default: mesh)")
     terminal.add_scale(parser)
     terminal.add_threads(parser)
@@ -21,7 +22,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    given = {name: getattr(arguments, name) for name in ("output", "overwrite", "landmarks", "method", "scale")}
+    given = {
+        name: getattr(arguments, name) for name in ("output", "overwrite", "landmarks", "frame", "method", "scale")
+    }
     atlas = load(arguments.atlas)
     with terminal.running(arguments) as run_with:
         result = atlas.label(arguments.images, **given, **run_with)

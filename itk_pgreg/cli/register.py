@@ -17,6 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("images", nargs="+", type=Path, metavar="IMAGES", help="files and folders")
     terminal.add_output(parser, "ATLAS", "the result folder")
     parser.add_argument("--landmarks", type=Path, metavar="FILE", help="marks to transfer to every image")
+    terminal.add_frame(parser)
     parser.add_argument("--reference", metavar="FILE", help="the image to take parts from (default: the most typical)")
     parser.add_argument("--mask", type=Path, metavar="FILE", help="the region of interest on the reference")
     terminal.add_scale(parser)
@@ -41,7 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     names = [field.name for field in dataclasses.fields(Settings)]
-    names += ["output", "overwrite", "landmarks", "reference", "mask", "scale"]
+    names += ["output", "overwrite", "landmarks", "frame", "reference", "mask", "scale"]
     with terminal.running(arguments) as run_with:
         given = {name: value for name in names if (value := getattr(arguments, name)) is not None}
         atlas = register(arguments.images, **given, **run_with)

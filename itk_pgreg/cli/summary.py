@@ -29,14 +29,28 @@ def say_verdicts(atlas: Atlas) -> None:
     say(f"Report: {atlas.folder and atlas.folder / 'report.html'}")
 
 
-def say_marks(atlas: Atlas) -> None:
+def say_findings(atlas: Atlas) -> None:
+    """What the last change met with."""
     report = atlas.mark_report
     if report.unknown:
         say(f"Warning: not among the images, so their marks are ignored: {some(report.unknown)}")
+    for conflict in report.conflicts:
+        say(f"Conflict: {conflict}")
+    for note in report.notes:
+        say(note)
+    if report.change:
+        change = atlas.history()[report.change - 1]
+        say(f"Change {report.change}: {change['what']}" + f" ({change['entries']} new)" * bool(change["entries"]))
+
+
+def say_marks(atlas: Atlas, findings: bool = True) -> None:
+    report = atlas.mark_report
+    if findings:
+        say_findings(atlas)
     if report.unused:
         say(f"Warning: did not register, so their marks are not passed on: {some(report.unused)}")
     for image, landmarks in list(report.disagreeing.items())[:LISTED]:
-        say(f"Warning: {image} disagrees with the other marked images at landmarks {some(landmarks)}")
+        say(f"Look at {image}, landmarks {some(landmarks)}: its fit and its marks differ there. The marks stand")
     if errors := report.leave_one_out:
         mean = sum(errors.values()) / len(errors)
         say(f"Leave-one-out error over {len(errors)} marked images: {mean:.2f} {report.unit}")

@@ -58,6 +58,11 @@ def add_scheduler(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--scheduler", metavar="ADDRESS", help="run the work for each image on this Dask cluster")
 
 
+def add_frame(parser: argparse.ArgumentParser) -> None:
+    text = "of marks in pixels: as ITK reads the image, or as a photo viewer turns it; flipped if y runs the other way"
+    parser.add_argument("--frame", choices=("stored", "viewed", "flipped", "viewed-flipped"), help=text)
+
+
 def add_scale(parser: argparse.ArgumentParser) -> None:
     def number_or_file(text: str) -> float | Path:
         try:

@@ -21,7 +21,6 @@ lazy from itk_pgreg.io.landmarks.formats import suffix_of
 lazy from itk_pgreg.io.landmarks.writing import FORMAT_BY_SUFFIX, format_of, write_marks
 lazy from itk_pgreg.io.scan import find_inputs
 lazy from itk_pgreg.landmarks.marks import ATLAS
-lazy from itk_pgreg.study.marking import load_marks
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--from", dest="source", metavar="IMAGE", help=text)
     parser.add_argument("--to", dest="target", default="atlas", metavar="IMAGE", help="default: the atlas")
     parser.add_argument("--labels", action="store_true", help="FILE is a label map: take the nearest pixel")
+    terminal.add_frame(parser)
     terminal.add_output(parser, "OUT", "the file to write; its suffix gives the format")
 
 
@@ -40,7 +40,7 @@ def run(arguments: argparse.Namespace) -> None:
         raise InputError(f"{arguments.file}: no such file")
     refuse_existing(writable(arguments.output), arguments.overwrite)
     if is_landmark_file(arguments.file):
-        warp_landmark_file(atlas, arguments.file, arguments.source, arguments.target, arguments.output)
+        warp_landmark_file(atlas, arguments.file, arguments.source, arguments.target, arguments.output, arguments.frame)
     else:
         warp_image_file(atlas, arguments.file, arguments.source, arguments.target, arguments.output, arguments.labels)
 
@@ -79,11 +79,13 @@ def warp_image_file(atlas: Atlas, file: Path, source: str | None, target: str, o
     write_image(output, moved)
 
 
-def warp_landmark_file(atlas: Atlas, file: Path, source: str | None, target: str, output: Path) -> None:
+def warp_landmark_file(
+    atlas: Atlas, file: Path, source: str | None, target: str, output: Path, frame: str | None
+) -> None:
     if (format := format_of(output)) is None:
         raise InputError(f"{output}: points are written as {', '.join(FORMAT_BY_SUFFIX)}")
     end, start = atlas.name_or_atlas(target), source and atlas.name_or_atlas(source)
-    found = load_marks(file, atlas.geometries, start)
+    found = atlas.read_marks(file, start, frame)
     marks = [mark for mark in found.marks + found.transferred if start in (None, mark.image)]
     images = list(dict.fromkeys(mark.image for mark in marks))
     if len(images) != 1:

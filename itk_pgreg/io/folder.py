@@ -20,6 +20,8 @@ MANIFEST = "manifest.json"
 CONTENTS = "contents.json"
 """The manifest's list of the files in subfolders. They are named after images, and a manifest is shared."""
 UNFINISHED = ".unfinished"
+EDITABLE = ("landmarks.csv", "labels")
+"""People work in these, so only a job that takes up their work may replace them."""
 
 
 @contextmanager
@@ -37,9 +39,13 @@ def whole_file(path: Path) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
-def write_bytes(path: Path, content: bytes) -> None:
-    with whole_file(path) as scratch:
-        scratch.write_bytes(content)
+def write_bytes(path: Path, content: bytes, *, durable: bool = False) -> None:
+    """If `durable`, the bytes are on the disk before the file has its name, so a power cut cannot empty it."""
+    with whole_file(path) as scratch, open(scratch, "wb") as file:
+        file.write(content)
+        if durable:
+            file.flush()
+            os.fsync(file.fileno())
 
 
 def refuse_existing(path: Path, overwrite: bool) -> None:
@@ -111,19 +117,19 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 @contextmanager
-def updating(folder: Path, names: Iterable[str]) -> Iterator[None]:
-    """Hold a finished folder while the files `names` are written into it, and list them in its manifest."""
-    with locked(folder):
-        manifest, listed, names = read_manifest(folder), listed_files(folder), set(names)
-        if taken := next((name for name in sorted(names - listed) if (folder / name).exists()), None):
-            raise InputError(f"{folder / taken} is not part of the result and would be replaced; move it elsewhere")
-        if names - listed:  # beforehand, or what a killed run had written would pass for the user's
-            write_manifest(folder, {**manifest, "files": sorted(listed | names)})
-        try:
-            yield
-        finally:
-            if unwritten := {name for name in names - listed if not (folder / name).exists()}:
-                write_manifest(folder, {**manifest, "files": sorted((listed | names) - unwritten)})
+def listing(folder: Path, names: Iterable[str]) -> Iterator[None]:
+    """While the files `names` are written into a finished folder that is held, or removed, keep its manifest true."""
+    manifest, listed, names = read_manifest(folder), listed_files(folder), set(names)
+    if taken := next((name for name in sorted(names - listed) if (folder / name).exists()), None):
+        raise InputError(f"{folder / taken} is not part of the result and would be replaced; move it elsewhere")
+    # Beforehand, or what a killed run had written would pass for the user's.
+    if names - listed or manifest["format_version"] < FORMAT_VERSION:
+        write_manifest(folder, {**manifest, "files": sorted(listed | names)})
+    try:
+        yield
+    finally:
+        if unwritten := {name for name in names if not (folder / name).exists()}:
+            write_manifest(folder, {**manifest, "files": sorted((listed | names) - unwritten)})
 
 
 class OutputFolder:
@@ -195,6 +201,8 @@ class OutputFolder:
         if (self.path / MANIFEST).exists() and not overwrite:
             raise InputError(f"{self.path} already holds a result; choose another folder, or pass --overwrite")
         ours = {name.split("/")[0] for name in listed_files(self.path)}
+        if editable := sorted(ours.intersection(EDITABLE).difference(self._names)):
+            raise InputError(f"{self.path / editable[0]} may hold work done by hand; choose another folder")
         for name in self._names:
             taken = self.path / name
             if name not in ours and (any(taken.iterdir()) if taken.is_dir() else taken.exists()):

@@ -1,5 +1,6 @@
 """An image as it is stored, and where it lies."""
 
+import hashlib
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -156,6 +157,12 @@ class Raster:
             return self.values
         kind = self.values.dtype if len(self.values) == 2 else np.float32
         return np.stack([self.values[k::3].sum(0, kind) for k in range(3)])
+
+    def digest(self) -> str:
+        """A hash of the pixels, by which a picture is known whatever its file is called."""
+        digest = hashlib.sha256(repr((self.values.shape, self.values.dtype.str)).encode())
+        digest.update(np.ascontiguousarray(self.values))
+        return digest.hexdigest()[:32]
 
     def as_stored(self) -> Raster:
         """With the stored numbers as its values, as a label map or a mask needs them."""

@@ -147,6 +147,11 @@ def _folded_parts(name: str) -> tuple[str, ...]:
     return PurePosixPath(unicodedata.normalize("NFKC", name.strip().replace("\\", "/")).casefold()).parts
 
 
+def _as_number(name: str) -> str:
+    """What a spreadsheet leaves of a name that is all digits, which is ``7`` of ``007``; of any other, nothing."""
+    return name.lstrip("0") or "0" if name.isdecimal() else ""
+
+
 class NameIndex:
     """Finds an image by its id or any unique ending of its name, in any letter case, with or without its suffix."""
 
@@ -156,8 +161,11 @@ class NameIndex:
         # Keyed by path parts, and by whether the last part has lost its suffix.
         self._whole: dict[tuple, list[str]] = defaultdict(list)
         self._endings: dict[tuple, list[str]] = defaultdict(list)
+        self._numbers: dict[str, list[str]] = defaultdict(list)
         for name in names:
             parts = _folded_parts(name) or ("",)
+            if number := _as_number(stem_of(parts[-1])):
+                self._numbers[number].append(name)
             for bare, own in enumerate([parts, (*parts[:-1], stem_of(parts[-1]))]):
                 self._whole[own, bare].append(name)
                 for start in range(1, len(own)):
@@ -174,4 +182,7 @@ class NameIndex:
                 if len(fits) > 1:
                     raise InputError(f"'{wanted}' could be {fits[0]} or {fits[1]}; give more of its path")
                 return fits[0]
-        return self._by_id.get(wanted)
+        numbered = self._numbers.get(_as_number(wanted.strip()), [])
+        if len(numbered) > 1 and wanted not in self._by_id:
+            raise InputError(f"'{wanted}' could be {numbered[0]} or {numbered[1]}; give its whole name")
+        return self._by_id.get(wanted) or next(iter(numbered), None)

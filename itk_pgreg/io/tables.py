@@ -3,6 +3,7 @@
 import csv
 import math
 import re
+import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -42,10 +43,21 @@ def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, 
         print_table(file, columns, rows)
 
 
-def print_table(file: TextIO, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
+def append_table(path: Path, earlier: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
+    """Write the table at `earlier`, which has these `columns`, with more `rows`."""
+    with (
+        whole_file(path) as scratch,
+        open(shutil.copyfile(earlier, scratch), "a", newline="", encoding="utf-8") as file,
+    ):
+        print_table(file, columns, rows, header=False)
+
+
+def print_table(
+    file: TextIO, columns: Sequence[str], rows: Iterable[Mapping[str, object]], header: bool = True
+) -> None:
     # The writer quotes a CR in a name only if its own line end has one, so each row loses that CR afterwards.
     writer = csv.writer(SimpleNamespace(write=lambda row: file.write(row[:-2] + "\n")))
     with suppress(BrokenPipeError):  # a reader such as `head` has all that it wants
-        writer.writerow(map(as_text, columns))
+        writer.writerows([map(as_text, columns)] * header)
         writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
         file.flush()

@@ -1,6 +1,8 @@
 """Regions drawn on an image: a plain label map, or named segments that may overlap."""
 
+import hashlib
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -31,6 +33,15 @@ class LabelMap:
     def is_plain(self) -> bool:
         """Whether a label image says all that there is to it."""
         return len(self.layers) == 1 and not any(segment.name for segment in self.segments)
+
+    @cached_property
+    def digest(self) -> str:
+        """A hash of what is drawn and what it is called, however the layers hold it."""
+        regions = ((segment.name or str(segment.value), self.region(segment)) for segment in self.segments)
+        drawn = sorted(
+            (name, hashlib.sha256(np.packbits(region)).hexdigest()) for name, region in regions if region.any()
+        )
+        return hashlib.sha256(repr((self.layers.shape[1:], drawn)).encode()).hexdigest()[:32]
 
     def region(self, segment: Segment) -> np.ndarray:
         return self.layers[segment.layer] == segment.value

@@ -22,5 +22,8 @@ class Mark:
     curve: str = ""
 
 
+type Key = tuple[str, str]
+"""An image and a landmark."""
+
 ATLAS = "atlas.nrrd"
 """The image name of marks that are drawn on the atlas itself."""

@@ -22,7 +22,7 @@ from itk_pgreg.model.model import Model
 from itk_pgreg.model.shape import centroid_size
 from itk_pgreg.pipeline.fit import fit_to_model
 from itk_pgreg.pipeline.supervision import Supervision
-from itk_pgreg.study.rows import ImageRow
+from itk_pgreg.study.rows import USABLE, ImageRow
 from itk_pgreg.study.schema import Fitted
 from itk_pgreg.study.sources import Source
 from itk_pgreg.study.store import Store
@@ -43,15 +43,25 @@ def scales_of(scale: Scale, names: Sequence[str]) -> dict[str, float]:
     return scales
 
 
-def open_source(source: Source, scale: float | None) -> tuple[Picture, Geometry] | ImageRow:
-    """An input ready to fit, or the row that says why it is not."""
+@dataclass(frozen=True)
+class Opened:
+    """An input ready to fit, and the hash of its pixels."""
+
+    picture: Picture
+    geometry: Geometry
+    content: str
+
+
+def open_source(source: Source, scale: float | None) -> Opened | ImageRow:
+    """Or the row that says why it cannot be opened."""
     try:
-        picture, geometry = source.picture()
+        raster = source.read()
+        picture = Picture.from_pixels(raster.pixels, raster.geometry.axes)
     except InputError as error:
         return ImageRow(
             source.name, source.id, "skipped" if isinstance(error, NotAnImage) else "unreadable", str(error)
         )
-    return picture, geometry.scaled(scale) if scale else geometry
+    return Opened(picture, raster.geometry.scaled(scale) if scale else raster.geometry, raster.digest())
 
 
 @dataclass(frozen=True)
@@ -66,10 +76,9 @@ class FitJob:
         opened = open_source(source, scale)
         if isinstance(opened, ImageRow):
             return opened
-        picture, geometry = opened
         try:
-            marks = supervision.start_marks(source.name, picture)
-            return Fitted(fit_to_model(self.model, picture, marks, self.method), geometry)
+            marks = supervision.start_marks(source.name, opened.picture)
+            return Fitted(fit_to_model(self.model, opened.picture, marks, self.method), opened.geometry, opened.content)
         except InputError as error:
             return ImageRow(source.name, source.id, "skipped", str(error))
 
@@ -82,7 +91,7 @@ def fit_all(
     store: Store,
     workers: Workers,
 ) -> list[ImageRow]:
-    """Fit and store every input that `store` lacks. Returns the rows of all, in order."""
+    """Fit and store every input that `store` lacks. Returns the rows of all, in order, still to be `ranked`."""
     waiting = [source for source in sources if source.id not in store]
     unused: dict[str, ImageRow] = {}
 
@@ -97,11 +106,10 @@ def fit_all(
         results = workers.distribute(job, items)
         for _ in workers.stream(keep, zip(waiting, results)):
             pass
-    described = workers.stream(lambda s: (unused[s.id], "") if s.id in unused else _row(job.model, s, store), sources)
-    return _ranked(list(_with_duplicates(described)))
+    return list(workers.stream(lambda source: unused.get(source.id) or _row(job.model, source, store), sources))
 
 
-def _row(model: Model, source: Source, store: Store) -> tuple[ImageRow, str]:
+def _row(model: Model, source: Source, store: Store) -> ImageRow:
     fitted = store.get(source.id)
     fit, geometry = fitted.fit, fitted.geometry
     mirrored = bool(np.linalg.det(fit.turn) < 0)
@@ -110,33 +118,35 @@ def _row(model: Model, source: Source, store: Store) -> tuple[ImageRow, str]:
         np.arctan2(turn[1, 0], turn[0, 0]) if len(turn) == 2 else np.arccos(np.clip((np.trace(turn) - 1) / 2, -1, 1))
     )
     size = fit.size * centroid_size(model.shape.mean) * affine.side_of(np.nan_to_num(geometry.spacing_mm, nan=1))
-    row = ImageRow(
+    return ImageRow(
         source.name, source.id, fit.status, fit.reason, geometry, round(fit.agreement, 4), fit.description_length,
         round(float(np.degrees(angle)), 1), mirrored, fit.inverted, fit.size, size, tuple(fit.scores.tolist()),
-        library=source.library,
+        library=source.library, content=fitted.content, digest=fit.digest,
     )  # fmt: skip
-    return row, fit.digest
 
 
-def _with_duplicates(described: Iterator[tuple[ImageRow, str]]) -> Iterator[ImageRow]:
-    first: dict[str, str] = {}
-    for row, digest in described:
-        if digest and first.setdefault(digest, row.image) != row.image:
-            row = replace(row, reason="; ".join(filter(None, (row.reason, f"duplicate of {first[digest]}"))))
+def _with_duplicates(new: Sequence[ImageRow], old: Sequence[ImageRow]) -> Iterator[ImageRow]:
+    first = {row.digest: row.image for row in reversed(old)}
+    for row in new:
+        if row.digest and first.setdefault(row.digest, row.image) != row.image:
+            row = replace(row, reason="; ".join(filter(None, (row.reason, f"duplicate of {first[row.digest]}"))))
         yield row
 
 
-def _ranked(rows: list[ImageRow]) -> list[ImageRow]:
-    """Scales relative to the set's, and the marking order: an image that fits well passes its marks on well."""
-    usable = [row for row in rows if row.status in ("ok", "doubtful")]
-    usual = float(np.median([row.scale for row in usable])) if usable else math.nan
+def ranked(new: Sequence[ImageRow], old: Sequence[ImageRow] = (), usual: float | None = None) -> list[ImageRow]:
+    """All the rows, in a new marking order: an image that fits well passes its marks on well.
+
+    The `new` ones get their scale relative to the `usual` size, which by default is their own median.
+    """
+    usual = usual or float(np.median([row.scale for row in new if row.status in USABLE] or math.nan))
+    rows = [*old, *(replace(row, scale=round(row.scale / usual, 3)) for row in _with_duplicates(new, old))]
 
     def worth(row: ImageRow) -> tuple:
         oddness = np.mean(np.square(row.scores)) if row.scores else 0
         return row.status != "ok" or bool(row.reason), (1 - row.fit) * (1 + 0.5 * oddness), row.image
 
-    order = {row.id: k for k, row in enumerate(sorted(usable, key=worth), 1)}
-    return [replace(row, scale=round(row.scale / usual, 3), marking_order=order.get(row.id)) for row in rows]
+    order = {row.id: k for k, row in enumerate(sorted((row for row in rows if row.status in USABLE), key=worth), 1)}
+    return [replace(row, marking_order=order.get(row.id)) for row in rows]
 
 
 def fingerprint(sources: Sequence[Source], *settings: Any) -> str:

@@ -14,7 +14,7 @@ from itk_pgreg.study.rows import ImageRow
 Measurements = str | Path | Mapping[str, Sequence[Any]] | None
 """A file, or names mapped to two landmarks for a length or three for the angle at the middle one."""
 COLUMNS = ("image", "measurement", "value", "unit", "expected_error", "calibration", "status")
-_WORST_FIRST = ("failed", "out_of_view", "doubtful", "ok")
+_WORST_FIRST = ("failed", "absent", "out_of_view", "doubtful", "ok")
 
 
 def _definitions(measurements: Measurements, names: Sequence[str]) -> dict[str, list[int]]:

@@ -147,7 +147,7 @@ def fit_of_version_1(stored: Arrays) -> Component:
         ),
     )
     geometry = _geometry(values_at(stored, "geometry", "shape calibration to_file to_physical spacing_mm"))
-    return component("fitted_image", fit=fit, geometry=geometry)
+    return component("fitted_image", {"content": ""}, fit=fit, geometry=geometry)
 
 
 def _geometry(stored: Mapping[str, Any]) -> Component:
@@ -159,7 +159,11 @@ def index_of_version_1(rows: list[dict[str, Any]]) -> Component:
     return component(
         "image_index",
         rows=[
-            component("image_row", row, geometry=[_geometry(row["geometry"])] if row["geometry"] else [])
+            component(
+                "image_row",
+                row | {"content": "", "digest": ""},
+                geometry=[_geometry(row["geometry"])] if row["geometry"] else [],
+            )
             for row in rows
         ],
     )

@@ -1,7 +1,7 @@
 """What a result says of each input, and its tables with a row for each."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +9,7 @@ from itk_pgreg.io.raster import Geometry
 from itk_pgreg.io.tables import write_table
 from itk_pgreg.model.fit import FOUND, Fit
 
+USABLE = ("ok", "doubtful")
 COLUMNS = (
     "image", "id", "status", "reason", "fit", "marking_order", "width", "height", "depth", "mm_per_pixel",
     "calibration", "turn_degrees", "mirrored", "inverted", "scale",
@@ -29,6 +30,7 @@ class ImageRow:
     scores : its place along the shape modes, in standard deviations.
     marking_order : 1 for the image most worth marking. Only ``ok`` and ``doubtful`` images have one.
     library : of the object that it was given as.
+    content, digest : hashes of its pixels and of its working copy. A result of format version 1 lists neither.
     """
 
     image: str
@@ -46,6 +48,8 @@ class ImageRow:
     scores: tuple[float, ...] = ()
     marking_order: int | None = None
     library: str = "SimpleITK"
+    content: str = ""
+    digest: str = ""
 
 
 def _cells(row: ImageRow) -> dict[str, object]:
@@ -56,9 +60,14 @@ def _cells(row: ImageRow) -> dict[str, object]:
     return cells
 
 
-def write_images_table(path: Path, rows: Sequence[ImageRow]) -> None:
+def write_images_table(path: Path, rows: Sequence[ImageRow], notes: Mapping[str, Mapping[str, str]]) -> None:
+    """`notes` are the user's own cells for each image."""
+    own = list(dict.fromkeys(column for cells in notes.values() for column in cells if column not in COLUMNS))
     volumes = any(row.geometry and len(row.geometry.shape) == 3 for row in rows)
-    write_table(path, [column for column in COLUMNS if volumes or column != "depth"], map(_cells, rows))
+    columns = [column for column in COLUMNS if volumes or column != "depth"] + own
+    write_table(
+        path, columns, (_cells(row) | {name: notes.get(row.image, {}).get(name) for name in own} for row in rows)
+    )
 
 
 def write_shape_table(path: Path, rows: Sequence[ImageRow], modes: int) -> None:
@@ -67,7 +76,7 @@ def write_shape_table(path: Path, rows: Sequence[ImageRow], modes: int) -> None:
 
     def cells(row: ImageRow) -> dict[str, object]:
         found: dict[str, object] = {"image": row.image, "status": row.status}
-        if row.geometry and row.status != "failed":
+        if row.geometry and row.status in USABLE:
             unit = "pixels" if row.geometry.calibration == "none" else "mm"
             found.update(zip(names, row.scores), mirrored=row.mirrored, centroid_size=row.centroid_size, unit=unit)
         return found
@@ -75,15 +84,17 @@ def write_shape_table(path: Path, rows: Sequence[ImageRow], modes: int) -> None:
     write_table(path, ["image", "status", "mirrored", "centroid_size", "unit", *names], map(cells, rows))
 
 
-def write_correspondences(path: Path, rows: Sequence[ImageRow], fit_of: Callable[[str], Fit], dimension: int) -> None:
+def correspondence_table(
+    rows: Sequence[ImageRow], fit_of: Callable[[str], Fit], dimension: int
+) -> tuple[list[str], Iterator[dict[str, object]]]:
     """Each image's match of each selected part. One that is more likely absent than found has no place."""
     axes = "xyz"[:dimension]
 
     def cells() -> Iterator[dict[str, object]]:
-        for row in (row for row in rows if row.geometry and row.status != "failed"):
+        for row in (row for row in rows if row.status in USABLE):
             matches = fit_of(row.image).matches
             for part, (point, confidence) in enumerate(zip(matches.points.tolist(), matches.confidence.tolist())):
                 place = dict(zip(axes, point[::-1])) if confidence >= FOUND else {}
                 yield {"image": row.image, "part": part, **place, "confidence": round(min(confidence, 1.0), 3)}
 
-    write_table(path, ["image", "part", *axes, "confidence"], cells())
+    return ["image", "part", *axes, "confidence"], cells()

@@ -10,9 +10,7 @@ import numpy as np
 from itk_pgreg.compute.workers import Workers
 from itk_pgreg.errors import InputError
 from itk_pgreg.imaging import affine
-from itk_pgreg.imaging.picture import Picture
 from itk_pgreg.io.folder import write_bytes
-from itk_pgreg.io.raster import Geometry
 from itk_pgreg.model.model import Model
 from itk_pgreg.pipeline.first_atlas import Job
 from itk_pgreg.pipeline.learn import learn
@@ -30,21 +28,18 @@ SAMPLE_BYTES = 600 * 2**20
 
 
 @dataclass(frozen=True)
-class Opened:
-    source: Source
-    picture: Picture
-    geometry: Geometry
-
-
-@dataclass(frozen=True)
 class Inputs:
-    """What a registration is asked to do. `where` is how a message names the `sources`."""
+    """What a registration is asked to do. `where` is how a message names the `sources`.
+
+    Pictures with an `excluded` content are fitted, but not learnt from.
+    """
 
     sources: Sequence[Source]
     scales: Mapping[str, float]
     settings: Settings
     supervision: Supervision
     where: str
+    excluded: frozenset[str] = frozenset()
 
 
 def register_all(
@@ -59,23 +54,23 @@ def register_all(
         if checkpoint:
             write_bytes(checkpoint, to_archive(LEARNT.encode(learnt)))
     job, supervision = batch.FitJob(learnt.model, "mesh"), inputs.supervision.keeping(learnt.landmarks)
-    return learnt.model, batch.fit_all(job, inputs.sources, inputs.scales, supervision, store, workers)
+    return learnt.model, batch.ranked(batch.fit_all(job, inputs.sources, inputs.scales, supervision, store, workers))
 
 
 def _learn(inputs: Inputs, store: Store, workers: Workers) -> Learnt:
     """Learn from a sample, and store its images' fits."""
-    sample = read_sample(inputs, workers)
-    pictures = {item.source.name: item.picture for item in sample}
+    sources, sample = zip(*read_sample(inputs, workers))
+    pictures = {source.name: item.picture for source, item in zip(sources, sample)}
     units = [affine.side_of(item.geometry.spacing_mm) * affine.scale_of(item.picture.to_stored) for item in sample]
     landmarks = inputs.supervision.landmarks_on(pictures)
     model, fits = learn(Job(pictures, inputs.settings, inputs.supervision.keeping(landmarks), workers), np.array(units))
     with workers.stage("transforms", len(sample)):
-        fitted = [Fitted(fit, item.geometry) for fit, item in zip(fits, sample)]
-        workers.map(store.put, [item.source.id for item in sample], fitted, [model.pixel_size] * len(sample))
+        fitted = [Fitted(fit, item.geometry, item.content) for fit, item in zip(fits, sample)]
+        workers.map(store.put, [source.id for source in sources], fitted, [model.pixel_size] * len(sample))
     return Learnt(model, landmarks)
 
 
-def read_sample(inputs: Inputs, workers: Workers) -> list[Opened]:
+def read_sample(inputs: Inputs, workers: Workers) -> list[tuple[Source, batch.Opened]]:
     """The images to learn from: those that the user named, then others at random, each picture once.
 
     They are drawn by a hash of the name and ordered by a hash of the content, so the order of the inputs is
@@ -88,13 +83,13 @@ def read_sample(inputs: Inputs, workers: Workers) -> list[Opened]:
         drawn = hashlib.sha256(f"{settings.seed} {source.name}".encode()).digest()
         return source.name != supervision.reference, source.name not in supervision.marks, drawn
 
-    def read(source: Source) -> tuple[Opened, str] | ImageRow:
+    def read(source: Source) -> tuple[batch.Opened, str] | ImageRow:
         opened = batch.open_source(source, inputs.scales.get(source.name))
-        return opened if isinstance(opened, ImageRow) else (Opened(source, *opened), opened[0].digest())
+        return opened if isinstance(opened, ImageRow) else (opened, opened.picture.digest())
 
     order, unusable, size = sorted(sources, key=lot), [], 0
-    distinct: dict[str, Opened] = {}
-    copies: list[Opened] = []
+    distinct: dict[str, tuple[Source, batch.Opened]] = {}
+    copies: list[tuple[Source, batch.Opened]] = []
     with workers.stage("read", min(len(order), settings.sample)):
         for source, opened in zip(order, workers.stream(read, order)):
             if isinstance(opened, ImageRow):
@@ -103,18 +98,20 @@ def read_sample(inputs: Inputs, workers: Workers) -> list[Opened]:
                 unusable.append(opened)
                 continue
             item, digest = opened
-            if distinct.setdefault(digest, item) is not item:
-                copies = [item]
+            if inputs.excluded & {item.content, digest} and source.name != supervision.reference:
+                continue
+            if distinct.setdefault(digest, (source, item))[1] is not item:
+                copies = [(source, item)]
                 continue
             size += sum(level.nbytes for level in item.picture.levels)
             if len(distinct) == settings.sample or size > SAMPLE_BYTES:
                 break
     sample = [distinct[digest] for digest in sorted(distinct)] + copies * (len(distinct) == 1)
     batch.refuse_unusable(unusable, len(sample), 2, where)
-    examples = {len(item.picture.shape): item.source.name for item in sample}
+    examples = {len(item.picture.shape): source.name for source, item in sample}
     if len(examples) > 1:
         raise InputError(f"{where}: mixes 2D images, such as {examples[2]}, with volumes, such as {examples[3]}")
     if 3 in examples and settings.parts == "sift":
         raise InputError("--parts sift has no 3D form; use patch parts for volumes")
-    channels = 3 if np.mean([item.picture.channels == 3 for item in sample]) > 0.8 else 1
-    return [replace(item, picture=item.picture.with_channels(channels)) for item in sample]
+    channels = 3 if np.mean([item.picture.channels == 3 for _, item in sample]) > 0.8 else 1
+    return [(source, replace(item, picture=item.picture.with_channels(channels))) for source, item in sample]

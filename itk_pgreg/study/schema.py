@@ -4,7 +4,7 @@ A parameter is stored if an array depends on it. To change what an array means, 
 `migrations` turn the older component into the new one. To rename an attribute, add it to `renamed`.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -13,7 +13,10 @@ from itk_pgreg.foreground.cut_out import Foreground
 from itk_pgreg.geometry.graph import Graphs
 from itk_pgreg.groupwise.levels import Level, Schedule
 from itk_pgreg.groupwise.means import MeanFeatures
-from itk_pgreg.io.raster import Geometry
+from itk_pgreg.io.raster import Geometry, check_size
+from itk_pgreg.landmarks.editions import Edition
+from itk_pgreg.landmarks.label_maps import LabelMap, Segment
+from itk_pgreg.landmarks.transfer import AtlasPoints
 from itk_pgreg.model.appearance import AppearanceModel
 from itk_pgreg.model.fit import Fit, PartMatches
 from itk_pgreg.model.model import Model
@@ -36,6 +39,49 @@ class Fitted:
 
     fit: Fit
     geometry: Geometry
+    content: str
+
+
+@dataclass(frozen=True)
+class PackedMap:
+    """A label map by its runs of equal values, in which it takes little room."""
+
+    shape: tuple[int, ...]
+    values: np.ndarray
+    lengths: np.ndarray
+    segments: tuple[Segment, ...]
+
+    @classmethod
+    def of(cls, label_map: LabelMap) -> PackedMap:
+        flat = label_map.layers.ravel()
+        starts = np.flatnonzero(np.r_[True, flat[1:] != flat[:-1]])
+        return cls(label_map.layers.shape, flat[starts], np.diff(starts, append=len(flat)), label_map.segments)
+
+    def unpacked(self) -> LabelMap:
+        check_size((int(self.lengths.sum()),))
+        return LabelMap(np.repeat(self.values, self.lengths).reshape(self.shape), self.segments)
+
+
+@dataclass(frozen=True)
+class Published:
+    """The content of ``fits/marks.json``: what was worked out from the hand work, and written for people to read.
+
+    Attributes
+    ----------
+    after, images : how many changes and inputs there were.
+    points : the landmarks in the frame.
+    inherited, inherited_map : the landmarks, and the label map's digest, of the result that this was labelled with.
+    written : the hash of each file that people may edit, which shows whether they have.
+    basis : hashes of the hand work behind the outputs that are slow to write.
+    """
+
+    after: int = 0
+    images: int = 0
+    points: AtlasPoints | None = None
+    inherited: AtlasPoints | None = None
+    inherited_map: str = ""
+    written: dict[str, str] = field(default_factory=dict)
+    basis: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -168,13 +214,13 @@ FIT = Kind(
     {"warp": WARP, "matches": PART_MATCHES},
     optional=("departure",),
 )
-FITTED = Kind("fitted_image", 1, Fitted, parts={"fit": FIT, "geometry": GEOMETRY})
+FITTED = Kind("fitted_image", 1, Fitted, {"content": str}, parts={"fit": FIT, "geometry": GEOMETRY})
 ROW = Kind(
     "image_row",
     1,
     ImageRow,
     {
-        **dict.fromkeys(("image", "id", "status", "reason", "library"), str),
+        **dict.fromkeys(("image", "id", "status", "reason", "library", "content", "digest"), str),
         **dict.fromkeys(("fit", "description_length", "turn_degrees", "scale", "centroid_size"), float),
         **dict.fromkeys(("mirrored", "inverted"), bool | None),
         "scores": tuple[float, ...],
@@ -184,3 +230,34 @@ ROW = Kind(
     optional=("geometry",),
 )
 INDEX = Kind("image_index", 1, Index, parts={"rows": ROW}, lists=("rows",))
+
+# Marks. The changes that people make are stored as `landmarks.hand_work` defines them.
+_NAMES = tuple[str, ...]
+ATLAS_POINTS = Kind("atlas_points", 1, AtlasPoints, {"names": _NAMES, "curves": _NAMES}, ("points", "errors"))
+PUBLISHED = Kind(
+    "published",
+    1,
+    Published,
+    {"after": int, "images": int, "inherited_map": str, "written": dict[str, str], "basis": dict[str, str]},
+    parts={"points": ATLAS_POINTS, "inherited": ATLAS_POINTS},
+    optional=("points", "inherited"),
+)
+EDITION = Kind(
+    "edition",
+    1,
+    Edition,
+    {"after": int, **dict.fromkeys(("images", "contents", "landmarks", "exported", "digests"), _NAMES)},
+    ("points", "by_hand", "spacings"),
+)
+SEGMENT = Kind(
+    "segment", 1, Segment, {"name": str, "colour": tuple[float, float, float] | None, "layer": int, "value": int}
+)
+LABEL_MAP = Kind(
+    "label_map",
+    1,
+    PackedMap,
+    {"shape": tuple[int, ...]},
+    ("values", "lengths"),
+    {"segments": SEGMENT},
+    lists=("segments",),
+)

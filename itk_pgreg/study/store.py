@@ -45,14 +45,18 @@ class MemoryStore:
 
 
 class FolderStore:
-    """Fits on disk, read when they are needed, so that memory does not grow with the set."""
+    """Fits on disk, read when they are needed, so that memory does not grow with the set.
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    `arriving` is a folder of more, which are about to be moved in.
+    """
+
+    def __init__(self, folder: Path, arriving: Path | None = None) -> None:
+        self.folder, self._arriving = folder, arriving
         self._kept: dict[str, Fitted] = {}
 
     def _path(self, id: str) -> Path:
-        return self.folder / "fits" / f"{id}.npz"
+        name = f"fits/{id}.npz"
+        return (self._arriving if self._arriving and (self._arriving / name).exists() else self.folder) / name
 
     def __contains__(self, id: str) -> bool:
         return self._path(id).exists()

@@ -17,7 +17,7 @@ from itk_pgreg.pipeline.supervision import Supervision
 from itk_pgreg.settings import Settings
 from itk_pgreg.starts.from_landmarks import marked_images
 from itk_pgreg.study import batch
-from itk_pgreg.study.marking import Landmarks, by_image, load_marks
+from itk_pgreg.study.given_marks import Landmarks, by_image, marks_before_fitting
 from itk_pgreg.study.rows import ImageRow
 from itk_pgreg.study.sources import Source, files_of
 
@@ -37,7 +37,7 @@ class Geometries(Mapping[str, Geometry]):
             opened = batch.open_source(self._sources[name], self._scales.get(name))
             if isinstance(opened, ImageRow):
                 raise InputError(f"{name}: {opened.reason}")
-            self._known[name] = opened[1]
+            self._known[name] = opened.geometry
         return self._known[name]
 
     def __iter__(self) -> Any:
@@ -55,6 +55,7 @@ def supervision_of(
     reference: Any,
     mask: Any,
     transforms: Sequence[Any] | None,
+    frame: str | None = None,
 ) -> Supervision:
     """Refuse what contradicts itself or names no image, before any long work."""
     if settings.start == "landmarks" and landmarks is None:
@@ -66,7 +67,7 @@ def supervision_of(
     geometries, name = Geometries(sources, scales), None if reference is None else _reference_name(sources, reference)
     marked = {} if transforms is None else _marks_from_transforms(transforms, geometries)
     if landmarks is not None:
-        marks = [mark for mark in load_marks(landmarks, geometries).marks if np.isfinite(mark.point).all()]
+        marks = marks_before_fitting(landmarks, geometries, frame, settings.start == "landmarks")
         if settings.start == "landmarks":
             marked = by_image(marks, list(dict.fromkeys(mark.landmark for mark in marks)))
             if not marked or not marked_images(np.array(list(marked.values()))).any():

@@ -67,7 +67,10 @@ def test_notes_sources_and_origins(saved, tmp_path):
         ("a.png", "t"): {"My Note": "", "p": "", "X-ray date": "", "column 13": ""},
         ("b.png", ""): {"Sex": "f"},
     }
-    assert found.sources == {("a.png", "s"): "manual", ("a.png", "t"): "transferred"}
+    assert {key: cell.source for key, cell in found.cells.items()} == {
+        ("a.png", "s"): "manual",
+        ("a.png", "t"): "transferred",
+    }
     assert found.origins == {("a.png", "s"): long, ("a.png", "t"): long, ("b.png", "1"): wide}
 
 

@@ -38,6 +38,8 @@ class Placed:
     viewed : the tool turns a photograph by its EXIF code.
     size : the ``(width, height)`` of the picture that was marked, if the file states it.
     alias : another spelling of the image, to try if the first names none.
+    edition : the table's ``edition`` cell, which says what it was when we wrote it.
+    millimetres : the same point in mm, where a table gives both.
     """
 
     where: str
@@ -54,6 +56,8 @@ class Placed:
     viewed: bool = False
     size: tuple[float, ...] | None = None
     alias: str = ""
+    edition: str | None = None
+    millimetres: tuple[float, ...] = ()
 
     @property
     def transferred(self) -> bool:
@@ -81,6 +85,10 @@ def to_millimetres(geometry: Geometry, points: np.ndarray) -> np.ndarray:
     This is the physical point, or the index times the spacing where a user's scale has replaced the image's own.
     """
     return affine.apply(_grid_to_millimetres(geometry), points)
+
+
+def from_millimetres(geometry: Geometry, points: np.ndarray) -> np.ndarray:
+    return affine.apply(np.linalg.inv(_grid_to_millimetres(geometry)), points)
 
 
 def _grid_to_frame(geometry: Geometry, frame: Frame) -> np.ndarray:
@@ -114,6 +122,12 @@ def own_reading(geometry: Geometry, placed: Placed) -> str:
             return reading
     marked, own = (" x ".join(f"{side:g}" for side in size) for size in (placed.size or (), geometry.shape[::-1]))
     raise InputError(f"the points were placed on a picture of {marked} pixels, and the image has {own}")
+
+
+def is_turn_open(geometry: Geometry, placed: Placed) -> bool:
+    """Whether viewers turn the image, and the file does not show if its pixels are a viewer's."""
+    by_size = placed.size is not None and _shown_shape(geometry, "viewed") != geometry.shape
+    return geometry.orientation != 1 and not placed.viewed and not by_size
 
 
 def _from_pixels(geometry: Geometry, indices: np.ndarray, points: Sequence[Placed], reading: str) -> np.ndarray:

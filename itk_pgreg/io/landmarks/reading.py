@@ -17,10 +17,7 @@ from itk_pgreg.io.landmarks.placeholders import are_placeholders
 from itk_pgreg.io.raster import Geometry
 from itk_pgreg.io.scan import NameIndex, printable, visible_files
 from itk_pgreg.io.text import naming
-from itk_pgreg.landmarks.marks import ATLAS, Mark
-
-type Key = tuple[str, str]
-"""An image and a landmark."""
+from itk_pgreg.landmarks.marks import ATLAS, Key, Mark
 
 _FIJI_WORDS = re.compile(r"^(roiset|results)[-_ .]+|[-_ .]+(roiset|results)$", re.IGNORECASE)
 
@@ -35,7 +32,7 @@ class MarkFile:
     unknown : the image names in the file that match no image.
     transferred : the rows of a result's ``landmarks.csv`` whose source is ``transferred``.
     notes : the user's own columns of a table, by heading. In a wide table they belong to the landmark ``""``.
-    sources : the ``source`` cells in lower case, where the table has that column.
+    cells : each point as its file gives it, with a table's ``source`` and ``edition``.
     origins : the file that each point came from.
     placeholders : the points that were skipped, because their coordinates only fill a place.
     frames : for each image whose points came as pixels, which of `READINGS` they were given.
@@ -46,7 +43,7 @@ class MarkFile:
     unknown: list[str]
     transferred: list[Mark]
     notes: dict[Key, dict[str, str]] = field(default_factory=dict)
-    sources: dict[Key, str] = field(default_factory=dict)
+    cells: dict[Key, Placed] = field(default_factory=dict, repr=False)
     origins: dict[Key, Path] = field(default_factory=dict)
     placeholders: list[Key] = field(default_factory=list)
     frames: dict[str, str] = field(default_factory=dict)
@@ -70,6 +67,27 @@ class MarkFile:
             for marks in (self.marks, self.transferred)
         )
         return replace(self, marks=marks, transferred=transferred, frames=self.frames | frames)
+
+    def renamed(self, names: Mapping[str, str]) -> MarkFile:
+        """The same file, with other `names` for some of its landmarks."""
+
+        def named[Point: (Mark, Placed)](points: list[Point]) -> list[Point]:
+            return [replace(point, landmark=names.get(point.landmark, point.landmark)) for point in points]
+
+        def keyed[Value](values: Mapping[Key, Value]) -> dict[Key, Value]:
+            return {(image, names.get(landmark, landmark)): value for (image, landmark), value in values.items()}
+
+        if not names:
+            return self
+        return replace(
+            self,
+            marks=named(self.marks),
+            transferred=named(self.transferred),
+            notes=keyed(self.notes),
+            cells=keyed(self.cells),
+            origins=keyed(self.origins),
+            pixels={image: named(points) for image, points in self.pixels.items()},
+        )
 
 
 def _checked(frame: str) -> str:
@@ -160,9 +178,7 @@ def read_marks(
         raise InputError(f"{path}: holds no points" + ", only placeholders such as 0 0" * bool(result.placeholders))
     for key, (mark, placed, file) in found.items():
         (result.transferred if placed.transferred else result.marks).append(mark)
-        result.origins[key] = file
-        if placed.source is not None:
-            result.sources[key] = placed.source
+        result.origins[key], result.cells[key] = file, placed
         if placed.frame in PIXEL_FRAMES:
             result.pixels.setdefault(mark.image, []).append(placed)
     frames = {name: result.frames[name] for name in result.pixels}

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from itk_pgreg.errors import InputError
@@ -12,6 +12,9 @@ from itk_pgreg.io.raster import Geometry
 from itk_pgreg.io.tables import write_table
 from itk_pgreg.io.text import Layout, Table, folded
 from itk_pgreg.landmarks.marks import Mark
+
+type Extra = Callable[[Mark], Mapping[str, object]]
+"""The further cells of a point's row, under the same headings for every point."""
 
 WRITTEN = ("expectederror", "expectederrormm", "status")
 """The `folded` headings that a result's table has and that are not read. Any other unread column is the user's."""
@@ -41,6 +44,7 @@ LAYOUT = _Long(
         "landmark": headings.LANDMARK_HEADINGS,
         "curve": ("curve",),
         "source": ("source",),
+        "edition": ("edition",),
         "defined": ("defined",),
         "unit": headings.UNIT_HEADINGS,
     },
@@ -76,17 +80,20 @@ def read(table: Table) -> Iterator[Placed]:
         counts[image, curve] += 1
         source = row.text["source"].lower() if "source" in row.text else None
         notes = {heading: row.others[heading] for heading in own}
-        yield Placed(where, image, name, coordinates, its_frame, curve, source, notes)
+        both = its_frame == "pixels" and "millimetres" in frames
+        millimetres = tuple(row.numbers.get(axis, math.nan) for axis in _AXES["millimetres"]) if both else ()
+        given = where, image, name, coordinates, its_frame, curve, source, notes
+        yield Placed(*given, edition=row.text.get("edition"), millimetres=millimetres)
 
 
-def write(path: Path, marks: Sequence[Mark], geometries: Mapping[str, Geometry]) -> None:
+def write(path: Path, marks: Sequence[Mark], geometries: Mapping[str, Geometry], extra: Extra | None = None) -> None:
     axes = "xyz"[: len(marks[0].point)]
-    columns = ["image", "landmark", *axes, *(f"{axis}_mm" for axis in axes)]
-    columns += ["curve"] * any(mark.curve for mark in marks)
+    names = ["image", "landmark", *axes, *(f"{axis}_mm" for axis in axes)]
 
     def row(mark: Mark) -> dict[str, object]:
         millimetres = to_millimetres(geometries[mark.image], mark.point)
-        values = mark.image, mark.landmark, *map(float, mark.point[::-1]), *map(float, millimetres[::-1]), mark.curve
-        return dict(zip(columns, values))
+        values = mark.image, mark.landmark, *map(float, mark.point[::-1]), *map(float, millimetres[::-1])
+        return {**dict(zip(names, values)), "curve": mark.curve, **(extra(mark) if extra else {})}
 
+    columns = names + ["curve"] * any(mark.curve for mark in marks) + list(extra(marks[0]) if extra else ())
     write_table(path, columns, map(row, marks))

@@ -1,7 +1,7 @@
 """From marks to landmark files."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -41,6 +41,8 @@ def write_marks(
     overwrite: bool = False,
     reasons: Mapping[str, str] | None = None,
     flags: Mapping[tuple[str, str], str] | None = None,
+    extra: table.Extra | None = None,
+    before: Callable[[list[Path]], None] | None = None,
 ) -> Export:
     """Write `marks` in the stored grid, and say which images of `marks` and `statuses` were left out, and why.
 
@@ -53,6 +55,8 @@ def write_marks(
         for each image, named by its id. Otherwise one file.
     statuses, reasons : the verdict on each image, and its cause. An image without one counts as ``ok``.
     flags : the status of each ``(image, landmark)``, such as ``doubtful`` or ``out_of_view``.
+    extra : more columns for ``csv``.
+    before : is given the files that are about to be written.
     """
     if format not in FORMATS:
         raise InputError(f"'{format}' is not a landmark format; choose from {', '.join(FORMATS)}")
@@ -80,8 +84,10 @@ def write_marks(
     files = {path / f"{ids[image]}.{format}": [image] for image in kept} if each else {path: list(kept)}
     for file in files:  # before any is written, so that a refusal changes nothing
         refuse_existing(file, overwrite)
+    if before:
+        before(list(files))
     for file, images in files.items():
-        _write(file, {image: kept[image] for image in images}, geometries, ids, format)
+        _write(file, {image: kept[image] for image in images}, geometries, ids, format, extra)
     return Export(left_out, files)
 
 
@@ -103,15 +109,21 @@ def _fault(marks: Sequence[Mark], flags: Mapping[tuple[str, str], str], format: 
     )
 
 
+def numbering(curves: Mapping[str, str], format: str = "") -> list[str]:
+    """The landmarks, given with their `curves`, in the order in which a format without names holds them."""
+    # Such a file is read back as landmarks 0, 1, 2 and so on, so those keep their places.
+    names = sorted(curves, key=int) if set(curves) == set(map(str, range(len(curves)))) else list(curves)
+    order = list(dict.fromkeys(["", *(curves[name] for name in names)]))
+    return sorted(names, key=lambda name: order.index(curves[name])) if format == "tps" else names
+
+
 def _in_one_order(by_image: Mapping[str, Sequence[Mark]], marks: Sequence[Mark]) -> dict[str, list[Mark]]:
     """Every landmark on every image, because a format without names knows a point only by its place."""
     curves = {mark.landmark: mark.curve for mark in marks}
     absent, ordered = np.full(len(marks[0].point) if marks else 0, np.nan), {}
-    # Such a file is read back as landmarks 0, 1, 2 and so on, so those keep their places.
-    numbered = set(curves) == set(map(str, range(len(curves))))
+    names = numbering(curves)
     for image, own in by_image.items():
         points = {mark.landmark: mark.point for mark in own}
-        names = sorted(curves, key=int) if numbered else curves
         ordered[image] = [Mark(image, name, points.get(name, absent), curves[name]) for name in names]
     return ordered
 
@@ -122,10 +134,11 @@ def _write(
     geometries: Mapping[str, Geometry],
     ids: Mapping[str, str],
     format: str,
+    extra: table.Extra | None,
 ) -> None:
     match format:
         case "csv":
-            table.write(file, [mark for marks in specimens.values() for mark in marks], geometries)
+            table.write(file, [mark for marks in specimens.values() for mark in marks], geometries, extra)
         case "wide":
             wide.write(file, specimens)
         case "tps":

@@ -39,7 +39,9 @@ def mark(result: str, marks: dict[str, Any]) -> None:
     for image in report.unused:
         send(note=f"{image} did not register, so its marks are not passed on.")
     for image, landmarks in report.disagreeing.items():
-        send(note=f"{image} disagrees with the other marked images at {', '.join(landmarks)}.")
+        send(note=f"Look at {image}, landmarks {', '.join(landmarks)}: its fit and its marks differ there.")
+    for note in (*report.conflicts, *report.notes):
+        send(note=f"{note}.")
 
 
 class Reader:
