@@ -64,8 +64,6 @@ def hypotheses_of(search: ImageSearch, typical: float, enough: float) -> list[Hy
         Hypothesis("looser shape", search.looser, below=typical),
         Hypothesis("other polarity", search.other_polarity, prior=UNUSUAL, below=POOR * typical),
         Hypothesis("settled pose", search.settled, below=enough),
-        Hypothesis("votes alone", search.voted, below=enough),
-        Hypothesis("tighter shape", search.tighter, below=enough),
         Hypothesis("unmirrored", search.unmirrored, prior=UNMIRRORED),
         Hypothesis("other turns", search.other_turns, prior=UNUSUAL, below=enough),
         Hypothesis("other sizes", search.other_sizes, below=enough),
@@ -101,10 +99,6 @@ class ImageSearch:
     def _votes(self) -> Votes:
         return self.finder.detector.search(self._picture, self._pose)
 
-    @cached_property
-    def _last(self) -> tuple[Picture, Votes]:
-        return self._picture, self._votes
-
     def likeliest(self) -> Attempt:
         if self.subject.is_settled:
             return self.subject.kept or self._through_marks()
@@ -139,14 +133,6 @@ class ImageSearch:
         """Parts sought again from the pose that the leader's fit came to."""
         return self._resized(leader, 1.0)
 
-    def voted(self, _: Attempt) -> Iterator[Attempt]:
-        if self._free and self._last[1].dissent:
-            yield self.finder.judged(self._last[0], self._last[1].voted(), self.subject.share)
-
-    def tighter(self, _: Attempt) -> Iterator[Attempt]:
-        if self._free:
-            yield self.finder.judged(self._last[0], self._last[1].tighter(), self.subject.share)
-
     def other_sizes(self, leader: Attempt) -> Iterator[Attempt]:
         for zoom in (ZOOM, 1 / ZOOM):
             yield from self._resized(leader, zoom)
@@ -164,6 +150,6 @@ class ImageSearch:
             yield from self._at(self.finder.with_polarity(self.subject.picture, pose), pose)
 
     def _at(self, picture: Picture, pose: np.ndarray) -> Iterator[Attempt]:
-        self._last = picture, (votes := self.finder.detector.search(picture, pose))
+        votes = self.finder.detector.search(picture, pose)
         for start in (votes.usual, *[votes.looser] * votes.dissent):
             yield self.finder.judged(picture, start(), self.subject.share)

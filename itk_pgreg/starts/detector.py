@@ -36,8 +36,8 @@ EXAMPLES = 48
 MODES = 24
 TRIES = 8
 """How many of the best graphs each give the shape model a guess to improve, beside the votes and the mean shape."""
-USUAL, LOOSE, TIGHT = (1.0, 1.0), (2.0, 1.7), (0.4, 1.0)
-"""Factors on the modes and the noise: as learnt, for an unusual shape, and for an unusual look."""
+USUAL, LOOSE = (1.0, 1.0), (2.0, 1.7)
+"""Factors on the modes and the noise: as learnt, and for an unusual shape."""
 NOISE = 2.0
 """The least spread of a part about its predicted place, in pixels of the view."""
 
@@ -129,9 +129,9 @@ class PartDetector:
 
     @cached_property
     def priors(self) -> dict[tuple[float, float], tuple[np.ndarray, ShapePrior]]:
-        """The usual, loose and tight shape models, each after its fields: the errors of a pose, and the modes."""
+        """The usual and the loose shape models, each after its fields: the errors of a pose, and the modes."""
         priors = {}
-        for freedom, slack in USUAL, LOOSE, TIGHT:
+        for freedom, slack in USUAL, LOOSE:
             basis = np.concatenate([pose_modes(self.spline.nodes), np.float32(freedom) * self.modes])
             at_sites = _at_sites(basis, self.parts, self.spacing)
             priors[freedom, slack] = basis, ShapePrior(self.parts.sites, at_sites, slack * self.noise)
@@ -176,13 +176,6 @@ class Votes:
 
     def looser(self) -> Detection:
         return self._detection(*self._settled(LOOSE))
-
-    def tighter(self) -> Detection:
-        return self._detection(*self._settled(TIGHT))
-
-    def voted(self) -> Detection:
-        """The start through the votes' own matches."""
-        return self._detection(*self._usual[:2], self._voted, self._shares)
 
     def _settled(self, factors: tuple[float, float]) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """A shape model's field and its places for the parts, and under it their matches and chances."""
