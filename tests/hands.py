@@ -24,7 +24,32 @@ def table(path):
         return list(csv.DictReader(file))
 
 
+def cells(folder):
+    """The rows of a result's landmarks, by image id and landmark."""
+    return {(row["image"].rpartition(".")[0], row["landmark"]): row for row in table(folder / "landmarks.csv")}
+
+
+def by_hand(folder):
+    """The places of the points that are not automatic; None where one is absent."""
+    held = {key: row for key, row in cells(folder).items() if row["source"] != "transferred"}
+    return {key: (float(row["x"]), float(row["y"])) if row["x"] else None for key, row in held.items()}
+
+
+def edit(path, changes):
+    """Change the cells of a table of landmarks, given by image id and landmark."""
+    rows = table(path)
+    return save_table(path, [row | changes.get((row["image"].rpartition(".")[0], row["landmark"]), {}) for row in rows])
+
+
 def write_marks(path, truth):
     lines = [f"{name},{k},{x},{y}" for name, points in truth.items() for k, (x, y) in enumerate(points)]
     path.write_text("\n".join(["image,landmark,x,y", *lines]))
+    return path
+
+
+def save_table(path, rows):
+    with open(path, "w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, list(dict.fromkeys(name for row in rows for name in row)))
+        writer.writeheader()
+        writer.writerows(rows)
     return path

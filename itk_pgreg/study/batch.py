@@ -56,7 +56,7 @@ def open_source(source: Source, scale: float | None) -> Opened | ImageRow:
     """Or the row that says why it cannot be opened."""
     try:
         raster = source.read()
-        picture = Picture.from_pixels(raster.pixels, raster.geometry.axes)
+        picture = Picture.from_pixels(raster.pixels, raster.geometry.axes, trim=True)
     except InputError as error:
         return ImageRow(
             source.name, source.id, "skipped" if isinstance(error, NotAnImage) else "unreadable", str(error)

@@ -61,7 +61,8 @@ class Study:
         if "model" not in info:
             raise InputError(f"{folder}: holds no atlas; it is not a result of register or label")
         with part_of_result(folder / MANIFEST):
-            msgspec.convert([info.get(key, {}) for key in ("settings", "versions", "seconds")], list[dict])
+            stated = [info.get(key, {}) for key in ("settings", "versions", "seconds")]
+            msgspec.convert(stated, tuple[dict, dict, dict[str, float]])
         with part_of_result(folder / "model.npz"):
             digest = file_digest(folder / "model.npz")
         if digest != info["model"]:

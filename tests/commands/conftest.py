@@ -1,7 +1,7 @@
 import shutil
 
 import pytest
-from hands import hands
+from hands import hands, write_marks
 from PIL import Image
 
 from itk_pgreg.cli.main import main
@@ -24,3 +24,17 @@ def study(tmp_path_factory):
 def atlas(study, tmp_path):
     """A copy of the study's atlas, free to change."""
     return shutil.copytree(study[0] / "atlas", tmp_path / "atlas")
+
+
+@pytest.fixture(scope="session")
+def marked_once(study):
+    folder = shutil.copytree(study[0] / "atlas", study[0] / "marked")
+    marks = write_marks(study[0] / "first.csv", {"hand_0.png": study[1]["hand_0.png"]})
+    assert main(["mark", str(folder), str(marks)]) == 0
+    return folder
+
+
+@pytest.fixture
+def marked(marked_once, tmp_path):
+    """A copy of the study's atlas with the true joints of ``hand_0.png`` marked."""
+    return shutil.copytree(marked_once, tmp_path / "marked")

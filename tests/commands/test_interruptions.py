@@ -62,8 +62,9 @@ def bytes_of(path):
 
 
 def content(folder):
-    """Every file, hidden or not, but those that hold the times of the stages."""
-    files = (path for path in folder.rglob("*") if path.is_file() and path.name not in ("manifest.json", "report.html"))
+    """Every file, hidden or not, but those that hold the times of the stages or the folder's own place."""
+    varying = "manifest.json", "report.html", "sources.json"
+    files = (path for path in folder.rglob("*") if path.is_file() and path.name not in varying)
     return {path.relative_to(folder).as_posix(): bytes_of(path) for path in files}
 
 

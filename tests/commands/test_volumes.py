@@ -10,7 +10,6 @@ import pytest
 import SimpleITK as sitk
 from dicom_files import write_series
 from hands import table
-from itk_pgreg.study.guidance import check_hints
 from scipy.spatial.transform import Rotation
 
 import itk_pgreg
@@ -18,6 +17,7 @@ from itk_pgreg.cli.main import main
 from itk_pgreg.datasets.hands import phantom
 from itk_pgreg.settings import Settings
 from itk_pgreg.study.sources import sources_of
+from itk_pgreg.study.supervision import supervision_of
 
 SIZE = 80
 """Of a phantom, whose voxels are 1 mm and whose indices are therefore its physical points."""
@@ -158,5 +158,5 @@ def test_label_gives_one_answer_however_a_volume_is_stored(pgreg, volumes, tmp_p
 
 def test_the_reference_may_be_the_folder_of_a_series(volumes):
     images = volumes[0] / "images"
-    hints = check_hints(sources_of(images), {}, Settings(), None, images / "series", None, None)
+    hints = supervision_of(sources_of(images), {}, Settings(), None, images / "series", None, None)
     assert hints.reference == "series/IM0000"

@@ -42,7 +42,7 @@ def job(folder, observer=None):
 
 
 def stored(folder):
-    return {path.name: path.read_bytes() for path in (folder / "fits").iterdir()}
+    return {path.name: path.read_bytes() for path in (folder / "fits").iterdir() if path.name != "sources.json"}
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")

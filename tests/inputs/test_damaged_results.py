@@ -15,8 +15,9 @@ import itk_pgreg
 seeded = settings(
     max_examples=25, deadline=None, database=None, derandomize=True, suppress_health_check=list(HealthCheck)
 )
-NEEDED = ["manifest.json", "model.npz", "fits/index.json", "fits/marks.json", "fits/hand_1.npz", "atlas_labels.nrrd"]
-NEEDED += ["labels/hand_0.nrrd"]
+RECORDS = ["manifest.json", "fits/index.json", "fits/marks.json"]
+NEEDED = [(version, name) for version in (1, 2) for name in (*RECORDS, "model.npz", "fits/hand_1.npz")]
+NEEDED += [(1, "atlas_labels.nrrd"), (1, "labels/hand_0.nrrd"), (2, "handwork/changes/000001.json")]
 
 
 def use(folder):
@@ -29,16 +30,17 @@ def use(folder):
 
 
 @pytest.fixture
-def fresh(stored, tmp_path_factory):
-    """Makes a copy of the stored result for each example."""
+def fresh(stored, upgraded, tmp_path_factory):
+    """Makes a copy of the stored result, in either format, for each example."""
     leave = shutil.ignore_patterns("*.h5", "*.html")
-    return lambda: shutil.copytree(stored / "result", tmp_path_factory.mktemp("copy") / "result", ignore=leave)
+    folders = {1: stored / "result", 2: upgraded}
+    return lambda version=1: shutil.copytree(folders[version], tmp_path_factory.mktemp("copy") / "result", ignore=leave)
 
 
 @pytest.mark.parametrize("kept", [None, 0, 0.5])
-@pytest.mark.parametrize("name", NEEDED)
-def test_a_missing_or_short_file_is_named(fresh, name, kept):
-    path = fresh() / name
+@pytest.mark.parametrize(("version", "name"), NEEDED)
+def test_a_missing_or_short_file_is_named(fresh, version, name, kept):
+    path = fresh(version) / name
     content = path.read_bytes()
     path.unlink() if kept is None else path.write_bytes(content[: int(kept * len(content))])
     with pytest.raises(itk_pgreg.InputError, match="damaged") as raised:
@@ -71,11 +73,11 @@ def places_in(value, place=()):
         yield from places_in(item, (*place, key))
 
 
-@pytest.mark.parametrize("name", ["manifest.json", "fits/index.json", "fits/marks.json"])
-@settings(seeded, max_examples=50)
+@pytest.mark.parametrize(("version", "name"), [(version, name) for version, name in NEEDED if name.endswith(".json")])
+@seeded
 @given(data=st.data(), value=st.sampled_from([..., None, True, -1, 0, 1e300, float("nan"), "", "../x", [], [[1]], {}]))
-def test_any_changed_or_dropped_value_gives_a_result_or_an_input_error(fresh, name, data, value):
-    folder = fresh()
+def test_any_changed_or_dropped_value_gives_a_result_or_an_input_error(fresh, version, name, data, value):
+    folder = fresh(version)
     document = json.loads((folder / name).read_text())
     *way, key = data.draw(st.sampled_from(list(places_in(document))))
     parent = reduce(getitem, way, document)

@@ -70,6 +70,7 @@ def test_notes_sources_and_origins(saved, tmp_path):
     assert {key: cell.source for key, cell in found.cells.items()} == {
         ("a.png", "s"): "manual",
         ("a.png", "t"): "transferred",
+        ("b.png", "1"): None,
     }
     assert found.origins == {("a.png", "s"): long, ("a.png", "t"): long, ("b.png", "1"): wide}
 
