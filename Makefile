@@ -13,7 +13,8 @@ $(BIN)/.installed: pyproject.toml
 	touch $@
 
 test: $(BIN)/.installed
-	$(BIN)/python -m pytest --quiet
+	$(BIN)/python -m compileall -q itk_pgreg
+	$(BIN)/python -m pytest --quiet --numprocesses auto --maxprocesses 4 --dist loadfile
 
 $(SLICER_ENV)/.installed: wrapping/PGReg/Testing/requirements.txt
 	$(PYTHON312) -m venv --clear $(SLICER_ENV)

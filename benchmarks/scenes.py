@@ -122,10 +122,10 @@ def fish(rng, shape):
     return over(image, 0.1, capsules(shape, ticks + [(a, a + 0.2 * (b - a), 0.8) for a, b in words])), placed(marks)
 
 
-def scenes(kind, count, width=640, seed=0):
-    """RGB images and their landmarks (x, y), by name."""
+def scenes(kind, count, width=640, seed=0, paint=np.asarray):
+    """RGB images and their landmarks (x, y), by name. `paint` may add to the fixed scene."""
     rng, shape = np.random.default_rng(seed), (width * 3 // 4, width)
-    scene, images, truth = surface(rng, shape, apparatus=True), {}, {}
+    scene, images, truth = paint(surface(rng, shape, apparatus=True)), {}, {}
     for name in (f"{kind}_{k:02}.jpg" for k in range(count)):
         if kind == "specimens":
             image, truth[name] = fish(rng, shape)

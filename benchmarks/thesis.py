@@ -70,7 +70,7 @@ class Set:
 
     def rounds(self, options):
         pictures, errors = (
-            [source.picture()[0] for source in sources_of([self.folder / "images" / n for n in self.truth])],
+            [source.open()[0] for source in sources_of([self.folder / "images" / n for n in self.truth])],
             [],
         )
         points = [affine.apply(np.linalg.inv(p.to_stored), t[:, ::-1]) for p, t in zip(pictures, self.truth.values())]

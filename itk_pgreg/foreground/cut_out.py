@@ -1,13 +1,15 @@
 """Redrawing an image as its object alone: a strong outline around faint inner detail."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+lazy from scipy import ndimage
 
 from itk_pgreg.compute.workers import Workers
 from itk_pgreg.foreground.outline import outline, rim_of, vivid
-from itk_pgreg.foreground.scene import cover_share, empty_scene, intrusion, lit_like, shows, still_images
+from itk_pgreg.foreground.scene import WITNESSES, cover_share, empty_scene, intrusion, lit_like, shows, still_images
+from itk_pgreg.foreground.swatches import Swatches
 from itk_pgreg.imaging import affine
 from itk_pgreg.imaging.filters import gradient, smooth
 from itk_pgreg.imaging.picture import Picture, pyramid
@@ -25,12 +27,14 @@ class Foreground:
 
     Attributes
     ----------
-    scene : what all the images have behind it, if they share that.
+    scene : what all the images have behind it, if they share that. It may hold names, so it is never written.
+    swatches : what a model keeps in its place.
     pixels : the outline is sought, and the scene kept, on the first level of the pyramid with no more than this.
     detail : the contrast left to the inside. Features are normalised locally, so away from the outline it still counts.
     """
 
     scene: np.ndarray | None = None
+    swatches: Swatches | None = None
     pixels: int = 160_000
     detail: float = 0.25
 
@@ -60,7 +64,21 @@ class Foreground:
         image[0] += np.float32(1 - self.detail)
         return Picture(pyramid(image * mask), picture.to_stored, picture.to_box, uncut=picture)
 
+    def without_scene(self, cut: Sequence[Picture] = ()) -> Foreground:
+        """With swatches in the scene's place, from the pictures that it has `cut` out or else from the scene alone."""
+        if self.scene is None:
+            return self
+        pairs = [
+            (each.shown.levels[level := self._level(each)], each.levels[level][0] > 0.4) for each in cut[:WITNESSES]
+        ]
+        examples = [pair for pair in pairs if shows(pair[0], self.scene)]
+        empty = self.scene, np.zeros(self.scene.shape[1:], bool)
+        return replace(self, scene=None, swatches=Swatches.learn(examples or [empty]))
+
     def _mask(self, image: np.ndarray) -> np.ndarray:
+        if self.swatches and (evidence := self.swatches.evidence(image)) is not None:
+            # The model was learnt from outlines against the scene, which take in the blurred edge.
+            return ndimage.binary_dilation(outline(image, evidence))
         scene = self.scene
         return outline(image, intrusion(image, scene) if scene is not None and shows(image, scene) else None)
 

@@ -38,7 +38,7 @@ class EvolvingMean:
         """Build the mean at one level, and weigh the images anew against it."""
         group, views = _views(group, self.sources, level, workers, known)
         templates = [Template.of(each, group.shares, group.frame, level, workers.map) for each in zip(*views)]
-        focus = self._focus(group, templates[0])
+        focus = self.focus(group, templates[0])
         lead, *others = (
             FeatureTerm(source, replace(template, mean=template.mean * focus))
             for source, template in zip(self.sources, templates)
@@ -53,7 +53,7 @@ class EvolvingMean:
     def recentred(self, group: Group, workers: Runner) -> Group:
         return replace(group, warps=centred(group.warps, group.shares, workers))
 
-    def _focus(self, group: Group, template: Template) -> np.ndarray:
+    def focus(self, group: Group, template: Template) -> np.ndarray:
         """What lies at the edge of most films is the film's own, however well the images agree on it."""
         pairs, level = zip(group.pictures[:32], group.warps), template.level
         clear = np.mean([picture.clear_of_edge(warp.positions()) for picture, warp in pairs], 0)

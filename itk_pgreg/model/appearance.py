@@ -36,15 +36,15 @@ class AppearanceModel:
     explained: np.ndarray
 
     @classmethod
-    def learn(cls, state: GroupState, good: np.ndarray, greys: np.ndarray, region: np.ndarray) -> AppearanceModel:
-        """From the images numbered `good`, their `greys` at the state's level, and the object's `region`."""
+    def learn(
+        cls, state: GroupState, good: np.ndarray, greys: np.ndarray, veils: np.ndarray, region: np.ndarray
+    ) -> AppearanceModel:
+        """From the images numbered `good`, their `greys` and `veils` at the state's level, and the `region`."""
         ones, structure = np.ones(len(good)), state.target.template.structure
         shapes = shape_modes([state.group.warps[k] for k in good], ones, structure, mode_count(len(good)))
-        features = np.array([state.views[k][0].features for k in good])
-        features -= features.mean(0)
-        features *= region
+        features = _departures(np.array([state.views[k][0].features for k in good]), veils[:, None], region)
         mixtures, explained = principal_mixtures(features, ones, min(MOST_TEXTURES, len(good) // 5))
-        greys = np.tensordot(mixtures, (greys - greys.mean(0)) * region, 1)
+        greys = np.tensordot(mixtures, _departures(greys, veils, region), 1)
         return cls(shapes, np.tensordot(mixtures, features, 1).astype(np.float16), greys.astype(np.float16), explained)
 
     def fit(self, target: Target, picture: Picture, start: Warp) -> Warp:
@@ -68,3 +68,12 @@ class AppearanceModel:
             )
             scores += step_within(basis / step, pull, template.unit / step**2, scores)
         return warp().unfolded()
+
+
+def _departures(views: np.ndarray, veils: np.ndarray, region: np.ndarray) -> np.ndarray:
+    """Turns the `views` into their departures from their mean. Behind its veil, a view is like the mean."""
+    mean = np.einsum("n...,n...->...", views, veils) / (veils.sum(0) + np.float32(1e-9))
+    for view, veil in zip(views, veils):
+        view -= mean
+        view *= veil * region
+    return views

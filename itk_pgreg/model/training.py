@@ -1,16 +1,17 @@
 """From a registered group to its model."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from itk_pgreg.compute.workers import Workers
+from itk_pgreg.features.source import FeatureView, view_of
 from itk_pgreg.foreground.cut_out import Foreground
 from itk_pgreg.groupwise.group import Group, GroupState
-from itk_pgreg.groupwise.levels import Schedule
+from itk_pgreg.groupwise.levels import Level, Schedule
 from itk_pgreg.groupwise.means import EvolvingMean, FixedMean, MeanFeatures
-from itk_pgreg.groupwise.terms import FeatureTerm
+from itk_pgreg.groupwise.template import Template
 from itk_pgreg.imaging import affine
 from itk_pgreg.imaging.filters import reduced_shape, smooth
 from itk_pgreg.imaging.grid_interpolation import spread
@@ -20,10 +21,15 @@ from itk_pgreg.model.fit import PartMatches
 from itk_pgreg.model.model import Model
 from itk_pgreg.model.object_region import nodes_inside, object_nodes
 from itk_pgreg.model.shape import ShapeModel
+from itk_pgreg.model.stamps import stamp_nodes
 from itk_pgreg.model.statistics import FitStatistics
+from itk_pgreg.model.veil import WITNESSES, VeiledGroup, filled
 from itk_pgreg.pose.framing import Framing
 from itk_pgreg.starts.finder import StartFinder
 from itk_pgreg.transforms.warp import Warp
+
+START_EXAMPLES = 40
+"""The mean of the starts is only looked at, and more images do not change its look."""
 
 
 @dataclass(frozen=True)
@@ -58,31 +64,41 @@ def train_model(
     nodes = with_cut_holes(object_nodes(state, workers), held)
     soft = np.clip(3 * smooth(nodes[None], 1.0)[0] - 0.5, 0, 1)
     region, shown = (_at_pixels(soft, judge.spacing, frame, step) for step in (judge.step, 1))
-    features = _object_only(state, soft, judge.spacing)
+    stamps = _at_pixels(stamp_nodes(state.group, nodes, workers), judge.spacing, frame, judge.step) > 0.5
+    veiled = VeiledGroup.of(group, region, stamps, judge.step, workers)
+    features = _mean_features(veiled, approach.mean, judge, region, workers, state.views)
     state = replace(state, target=FixedMean(frame, judge, features, state.target.modes, state.norm).target(judge))
     statistics, agreements, locals_ = FitStatistics.learn(state, held, workers)
     state = replace(state, agreements=agreements)
-    finder = StartFinder.learn(state, approach.sites, approach.mirror, rng, workers)
+    finder = StartFinder.learn(
+        state, approach.sites, approach.mirror, rng, workers, [veil * region for veil in veiled.veils]
+    )
     chance = finder.begin_chance(state, workers)
     for step, level in {each.step: each for each in approach.schedule.final + approach.schedule.fine}.items():
         if step != judge.step:
-            features += _object_only(approach.mean.survey(group, level, workers), soft, judge.spacing)
+            features += _mean_features(
+                veiled, approach.mean, level, _at_pixels(soft, judge.spacing, frame, step), workers
+            )
     statistics = replace(statistics, chance=chance())
     statuses = np.array([statistics.verdict(*row)[0] for row in zip(agreements, locals_, insides)])
     # A set with too few ok images still needs its models, from whatever has not failed.
     good = next(np.flatnonzero(m) for m in (statuses == "ok", statuses != "failed", statuses != "") if m.sum() >= 2)
 
     sites = np.argwhere(nodes[(slice(None, None, 2),) * nodes.ndim]) * 2 * judge.spacing
-    greys = np.array(workers.map(lambda k: _standard_grey(group, k, judge.step, region), good))
-    appearance = workers.submit(AppearanceModel.learn, state, good, greys, region)
+    greys = np.array(workers.map(lambda k: _standard_grey(veiled, k, region), good))
+    appearance = workers.submit(
+        AppearanceModel.learn, state, good, greys, np.array([veiled.veils[k] for k in good.tolist()]), region
+    )
     shape = workers.submit(lambda: ShapeModel.learn(sites, np.array([group.warps[k](sites) for k in good.tolist()])))
-    starts = workers.map(_spline_warp, matches, state.group.warps)
+    some = good[:START_EXAMPLES].tolist()
+    starts = workers.stream(lambda k: veiled.through(k, _spline_warp(matches[k], state.group.warps[k])), some)
+    start_image = _mean_grey(starts, region)
     calibrated = bool(np.isfinite(units[good]).any())
     widths = units if calibrated else np.array([affine.scale_of(picture.to_stored) for picture in group.pictures])
     scales = np.array([affine.scale_of(warp.affine) for warp in group.warps])
     model = Model(
         channels=group.pictures[0].channels,
-        foreground=approach.foreground,
+        foreground=approach.foreground and approach.foreground.without_scene(group.pictures),
         framing=approach.framing,
         pose=finder.pose,
         detector=finder.detector,
@@ -92,8 +108,9 @@ def train_model(
         modes=state.target.modes,
         statistics=statistics,
         region=region,
-        mean_image=_mean_grey(group, group.warps, good, 1, shown, workers),
-        start_image=_mean_grey(group, starts, good, judge.step, region, workers),
+        detail_limit=veiled.limit,
+        mean_image=_mean_grey(workers.stream(veiled.full_size, good.tolist()), shown),
+        start_image=start_image,
         shape=shape.result(),
         appearance=appearance.result(),
         pixel_size=float(np.nanmean((scales * widths)[good])),
@@ -106,36 +123,54 @@ def _at_pixels(values: np.ndarray, spacing: float, frame: Sequence[int], step: i
     return spread(values, reduced_shape(frame, step), step / spacing)
 
 
-def _object_only(state: GroupState, soft: np.ndarray, spacing: float) -> tuple[MeanFeatures, ...]:
-    """The state's means without the film's labels, which can be read in the mean features of a small set."""
-    step = state.target.template.level.step
-    shown = _at_pixels(soft, spacing, state.group.frame, step)
+def _mean_features(
+    veiled: VeiledGroup,
+    mean: EvolvingMean,
+    level: Level,
+    shown: np.ndarray,
+    workers: Workers,
+    known: Sequence[Sequence[FeatureView]] = (),
+) -> tuple[MeanFeatures, ...]:
+    """Of each source, fading to nothing where they are not `shown`. Views that are `known` save work."""
+    group, sources = veiled.group, mean.sources
+    group = replace(group, warps=[warp.regrid(group.frame, level.spacing) for warp in group.warps])
 
-    def masked(term: FeatureTerm) -> MeanFeatures:
-        mean, weight = term.template.mean, term.template.weight
-        return MeanFeatures(term.source, step, shown * mean, shown * weight + (1 - shown) * np.median(weight))
+    def seen(k: int) -> list[FeatureView]:
+        picture, warp = group.pictures[k], group.warps[k]
+        views = known[k] if known else [view_of(source, picture, warp, group.frame, level.step) for source in sources]
+        inside = veiled.seen(k, views[0].inside, level.step)
+        return [
+            FeatureView(np.multiply(view.features, inside, out=None if known else view.features), inside)
+            for view in views
+        ]
 
-    return tuple(masked(term) for term in (state.target.lead, *state.target.others) if isinstance(term, FeatureTerm))
+    views = zip(*workers.map(seen, range(len(group.warps))))
+    templates = [Template.of(each, group.shares, group.frame, level, workers.map) for each in views]
+    kept = shown * mean.focus(group, templates[0])
+    return tuple(
+        MeanFeatures(source, level.step, kept * each.mean, shown * each.weight + (1 - shown) * np.median(each.weight))
+        for source, each in zip(sources, templates)
+    )
 
 
-def _mean_grey(
-    group: Group, warps: Sequence[Warp], used: np.ndarray, step: int, shown: np.ndarray, workers: Workers
-) -> np.ndarray:
-    """The mean over the images that hold each pixel, fading to a flat background where it is not `shown`."""
-    total, cover = np.zeros(shown.shape, np.float32), np.full(shown.shape, 1e-3, np.float32)
-    views = workers.stream(lambda k: warps[k].view(group.pictures[k].shown, shown.shape, step), used.tolist())
-    for values, inside in views:
-        total += values[0] * (inside + np.float32(1e-3 / len(used)))
-        cover += inside
-    mean, rim = total / cover, shown * (1 - shown) + 1e-9
+def _mean_grey(greys: Iterable[tuple[np.ndarray, np.ndarray]], shown: np.ndarray) -> np.ndarray:
+    """The mean of `greys`, each where it is seen, fading to a flat background where it is not `shown`."""
+    (total, cover), count = np.zeros((2, *shown.shape), np.float32), 0
+    for grey, seen in greys:
+        count += 1
+        total += grey * seen
+        cover += seen
+    witnessed = np.clip(cover + 1 - min(WITNESSES, (count + 1) // 2), 0, 1)
+    mean, rim = filled(total / (cover + np.float32(1e-9)), witnessed), shown * (1 - shown) + 1e-9
     return (shown * mean + (1 - shown) * np.average(mean, weights=rim)).astype(np.float32)
 
 
-def _standard_grey(group: Group, image: int, step: int, region: np.ndarray) -> np.ndarray:
+def _standard_grey(veiled: VeiledGroup, image: int, region: np.ndarray) -> np.ndarray:
     """An image in the frame, with a mean of 0 and a deviation of 1 over the object."""
-    grey = group.warps[image].view(group.pictures[image].shown, region.shape, step)[0][0]
-    grey -= np.average(grey, weights=region)
-    return grey / np.sqrt(np.average(grey**2, weights=region) + 1e-9)
+    weights = region * veiled.veils[image]
+    weights /= weights.sum() + np.float32(1e-9)
+    grey = veiled.greys[image] - np.vdot(veiled.greys[image], weights)
+    return grey / np.sqrt(np.vdot(grey**2, weights) + np.float32(1e-9))
 
 
 def _spline_warp(matches: PartMatches, like: Warp) -> Warp:

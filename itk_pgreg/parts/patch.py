@@ -13,6 +13,8 @@ from itk_pgreg.imaging import affine
 
 ANGLES = (0, -0.25, 0.25, -0.5, 0.5)
 SCALES = (1, 0.85, 1.18)
+MISS = 0.6
+"""How far a sample usually is from the mean."""
 BATCH = 16
 """The samples of this many parts fit in a core's cache."""
 
@@ -65,7 +67,9 @@ def part_poses(dimension: int) -> tuple[np.ndarray, np.ndarray]:
     return poses, np.ascontiguousarray(np.argsort(distances, kind="stable")[:, 1:5])
 
 
-def _estimate(samples: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _estimate(
+    samples: np.ndarray, counts: np.ndarray, hidden: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The `PatchParts` fields of parts that use the first `counts` of the lattice points in `samples`."""
     used = np.broadcast_to((np.arange(samples.shape[2]) < counts[:, None])[..., None], samples.shape[1:])
     used = used.astype(np.float32)
@@ -74,8 +78,10 @@ def _estimate(samples: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.n
     samples /= np.sqrt((samples**2).sum((2, 3), keepdims=True) / count + 0.01)
     mean = samples.mean(0)
     misses = np.abs(samples - mean)
+    if hidden is not None:  # a blank sample would pass for a perfect match
+        misses += np.float32(MISS) * hidden * used
     # Few examples understate the spread, so it is drawn toward a constant.
-    spread = (misses.sum(0) + 6 * 0.6) / (len(samples) - 1 + 6)
+    spread = (misses.sum(0) + 6 * MISS) / (len(samples) - 1 + 6)
     weight = used / (spread * count)
     costs = (misses * weight).sum((2, 3))
     beta = 1 / np.sqrt(((len(samples) - 1) * costs.var(0) + 20 * 0.1**2) / (len(samples) - 1 + 20))
@@ -110,13 +116,18 @@ class PatchParts:
         radii: np.ndarray,
         samples: Sequence[np.ndarray],
         mapper: Callable = map,
+        hidden: np.ndarray | None = None,
     ) -> PatchParts:
-        """Estimate the parts from each example's `samples` ``(parts, lattice points, channels)``."""
+        """Estimate the parts from each example's `samples` ``(parts, lattice points, channels)``.
+
+        `hidden` ``(parts, lattice points, 1)`` is the share of the examples in which a sample has been blanked.
+        """
         counts = recipe.sample_count(radii)
 
         def some(first: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             chosen = slice(first, first + BATCH)
-            return _estimate(np.array([example[chosen] for example in samples], np.float32), counts[chosen])
+            examples = np.array([example[chosen] for example in samples], np.float32)
+            return _estimate(examples, counts[chosen], None if hidden is None else hidden[chosen])
 
         return cls(recipe, sites, radii, *map(np.concatenate, zip(*mapper(some, range(0, len(sites), BATCH)))))
 

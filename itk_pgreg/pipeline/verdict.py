@@ -11,6 +11,7 @@ from itk_pgreg.model.fit import Fit, PartMatches
 from itk_pgreg.model.model import Model
 from itk_pgreg.model.object_region import nodes_inside
 from itk_pgreg.model.shape import centroid_size
+from itk_pgreg.model.veil import detail_of, filled, veil_of
 from itk_pgreg.selection.utility import volume_ratios
 from itk_pgreg.starts.finder import Attempt
 from itk_pgreg.transforms.warp import Warp
@@ -70,6 +71,7 @@ def _departure(warp: Warp, mesh: Warp) -> np.ndarray:
 def _thumbnail(model: Model, picture: Picture, warp: Warp, blank: bool) -> np.ndarray:
     """A failed image shows nothing: its warp may have put a label where the object should be."""
     values, inside = warp.view(picture, model.region.shape, model.schedule.judge.step)
+    grey = filled(values[0], veil_of(detail_of(values, model.region), model.limit))
     shown = model.region * inside * (not blank)
-    low, high = np.percentile(values[0][shown > 0.5], [0.5, 99.5]) if (shown > 0.5).any() else (0, 1)
-    return (255 * shown * np.clip((values[0] - low) / (high - low + 1e-6), 0, 1)).astype(np.uint8)
+    low, high = np.percentile(grey[shown > 0.5], [0.5, 99.5]) if (shown > 0.5).any() else (0, 1)
+    return (255 * shown * np.clip((grey - low) / (high - low + 1e-6), 0, 1)).astype(np.uint8)

@@ -1,5 +1,6 @@
 """Parts and geometry relearnt from an atlas, which find its object in any posed image."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -13,6 +14,7 @@ from itk_pgreg.geometry.shape_prior import ShapePrior
 from itk_pgreg.groupwise.group import GroupState, shape_modes
 from itk_pgreg.imaging import affine
 from itk_pgreg.imaging.filters import reduced_shape
+from itk_pgreg.imaging.grid_interpolation import spread
 from itk_pgreg.imaging.picture import Picture
 from itk_pgreg.imaging.sampling import sample
 from itk_pgreg.parts.candidates import MISSING
@@ -75,21 +77,36 @@ class PartDetector:
     noise: np.ndarray
 
     @classmethod
-    def learn(cls, state: GroupState, kept: np.ndarray, rng: np.random.Generator, workers: Workers) -> PartDetector:
-        """Learn from the images that agree best. The first parts lie at the frame points `kept`."""
+    def learn(
+        cls,
+        state: GroupState,
+        kept: np.ndarray,
+        rng: np.random.Generator,
+        workers: Workers,
+        veils: Sequence[np.ndarray] = (),
+    ) -> PartDetector:
+        """Learn from the images that agree best. The first parts lie at the frame points `kept`.
+
+        With `veils` at the state's level, each image counts only where its own is above 0.
+        """
         group, template, frame = state.group, state.target.template, state.group.frame
         recipe, spacing = PatchRecipe.usual(len(frame)), start_spacing(frame)
         step, radius = recipe.step, recipe.radius
         best = np.argsort(-state.agreements)[: max(2, round(TRUSTED * np.count_nonzero(group.shares)))]
-        mean = sample(template.mean, np.indices(reduced_shape(frame, step)) * (step / template.level.step))
+        shape, ratio, examples = reduced_shape(frame, step), step / template.level.step, np.sort(best)[:EXAMPLES]
+        mean = sample(template.mean, np.indices(shape) * ratio)
         sites, radii = grid_sites(agreed_region(mean, radius / 4), max(PARTS - len(kept), PARTS // 2), radius)
         sites, radii = np.r_[np.rint(kept / step), sites], np.r_[np.full(len(kept), radius), radii]
 
         def patches(k: int) -> np.ndarray:
-            view = view_of(recipe.source, group.pictures[k], group.warps[k], frame, step)
-            return Canvas(recipe, view.features).patches(sites)
+            features = view_of(recipe.source, group.pictures[k], group.warps[k], frame, step).features
+            return Canvas(recipe, features * spread(veils[k], shape, ratio) if veils else features).patches(sites)
 
-        parts = PatchParts.learn(recipe, sites, radii, workers.map(patches, np.sort(best)[:EXAMPLES]), workers.map)
+        hidden = None
+        if veils:
+            seen = spread(np.mean([veils[k] for k in examples], 0)[None], shape, ratio)
+            hidden = Canvas(recipe, 1 - seen).patches(sites)
+        parts = PatchParts.learn(recipe, sites, radii, workers.map(patches, examples), workers.map, hidden)
         warps = [group.warps[k].regrid(frame, spacing) for k in best]
         structure = sample(template.structure[None], warps[0].nodes() / template.level.spacing)[0]
         modes = shape_modes(warps, np.ones(len(best)), structure, min(MODES, len(best) // 2))

@@ -1,6 +1,6 @@
 """Starts for one image from a first atlas or a model, each judged after a short dense fit."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -47,14 +47,23 @@ class StartFinder:
 
     @classmethod
     def learn(
-        cls, state: GroupState, kept: np.ndarray, mirror: bool, rng: np.random.Generator, workers: Workers
+        cls,
+        state: GroupState,
+        kept: np.ndarray,
+        mirror: bool,
+        rng: np.random.Generator,
+        workers: Workers,
+        veils: Sequence[np.ndarray] = (),
     ) -> StartFinder:
-        """From a group at the judge's level. The detector's first parts lie at the frame points `kept`."""
+        """From a group at the judge's level. The detector's first parts lie at the frame points `kept`.
+
+        With `veils` at that level, each image counts only where its own is above 0.
+        """
         group = state.group
         best = np.argsort(-state.agreements)[: min(POSE_EXAMPLES, np.count_nonzero(group.shares))]
         pictures, poses = [group.pictures[k] for k in best], np.array([group.warps[k].affine for k in best])
         pose = workers.submit(PoseModel.learn, pictures, poses, group.frame, mirror)
-        detector = PartDetector.learn(state, kept, rng, workers)
+        detector = PartDetector.learn(state, kept, rng, workers, veils)
         return cls(pose.result(), detector, state.target)
 
     def judged(self, picture: Picture, start: Detection, share: float = 0.0) -> Attempt:

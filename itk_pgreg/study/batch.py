@@ -55,8 +55,7 @@ class Opened:
 def open_source(source: Source, scale: float | None) -> Opened | ImageRow:
     """Or the row that says why it cannot be opened."""
     try:
-        raster = source.read()
-        picture = Picture.from_pixels(raster.pixels, raster.geometry.axes, trim=True)
+        picture, raster = source.open()
     except InputError as error:
         return ImageRow(
             source.name, source.id, "skipped" if isinstance(error, NotAnImage) else "unreadable", str(error)

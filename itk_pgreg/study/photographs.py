@@ -43,14 +43,14 @@ class Photograph:
 
     def read(self, size: WorkingSize) -> tuple[Pattern, np.ndarray | None]:
         """The body, and its midline in the same pixels. An `InputError` gives the cause but not the name."""
-        picture, geometry = self.source.picture(trim=False)
+        picture, raster = self.source.open(trim=False)
         if len(picture.shape) != 2:
             raise InputError("it is a volume, and only photographs can be matched")
         body = None
         if self.mask:
             with naming(what := f"its mask {self.mask.name}"):
                 mask = self.mask.read()
-            body = mask_weights(mask, picture, geometry, what, "the photograph") > 0.5
+            body = mask_weights(mask, picture, raster.geometry, what, "the photograph") > 0.5
         pattern = Pattern.cut_out(picture, size, body)
         if self.midline is None:
             return pattern, None

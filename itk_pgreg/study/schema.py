@@ -10,6 +10,7 @@ import numpy as np
 
 from itk_pgreg.features.band_pass import BandPass
 from itk_pgreg.foreground.cut_out import Foreground
+from itk_pgreg.foreground.swatches import Swatches
 from itk_pgreg.geometry.graph import Graphs
 from itk_pgreg.groupwise.levels import Level, Schedule
 from itk_pgreg.groupwise.means import MeanFeatures
@@ -109,7 +110,16 @@ BAND_PASS = Kind(
 SOURCES = (BAND_PASS,)
 
 # From a picture to its start.
-FOREGROUND = Kind("foreground", 1, Foreground, {"pixels": int, "detail": float}, ("scene",), optional=("scene",))
+SWATCHES = Kind("swatches", 1, Swatches, {"shape": tuple[int, ...], "cell": int}, ("ground", "figure"))
+FOREGROUND = Kind(
+    "foreground",
+    1,
+    Foreground,
+    {"pixels": int, "detail": float},
+    ("scene",),
+    {"swatches": SWATCHES},
+    optional=("scene", "swatches"),
+)
 FRAMING = Kind("framing", 1, Framing, arrays=("box",))
 SKETCHER = Kind("sketcher", 1, Sketcher, {"cells": int, "fine": int, "local": float, "floor": float, "pool": float})
 SHADING = Kind("shading", 1, Shading, {"cells": float}, parts={"source": SOURCES})
@@ -172,7 +182,7 @@ MODEL = Kind(
     1,
     Model,
     {"channels": int, "pixel_size": float, "calibrated": bool},
-    ("radii", "modes", "region", "mean_image", "start_image"),
+    ("radii", "modes", "region", "detail_limit", "mean_image", "start_image"),
     {
         "foreground": FOREGROUND,
         "framing": FRAMING,
@@ -184,7 +194,7 @@ MODEL = Kind(
         "shape": SHAPE_MODEL,
         "appearance": APPEARANCE_MODEL,
     },
-    optional=("foreground", "framing"),
+    optional=("foreground", "framing", "detail_limit"),
     lists=("features",),
 )
 LEARNT = Kind("learnt", 1, Learnt, arrays=("landmarks",), parts={"model": MODEL})

@@ -14,7 +14,7 @@ from itk_pgreg.imaging.picture import Picture
 from itk_pgreg.io.images.objects import library_of, raster_of
 from itk_pgreg.io.images.objects import read_one as read_one
 from itk_pgreg.io.images.reading import read_raster
-from itk_pgreg.io.raster import Geometry, Raster
+from itk_pgreg.io.raster import Raster
 from itk_pgreg.io.scan import files_of, find_inputs, ids_of
 
 
@@ -41,9 +41,9 @@ class Source:
         """An `InputError` from here gives the cause but not the name."""
         return read_raster(self.files) if self.files else raster_of(self.content)
 
-    def picture(self, trim: bool = True) -> tuple[Picture, Geometry]:
+    def open(self, trim: bool = True) -> tuple[Picture, Raster]:
         raster = self.read()
-        return Picture.from_pixels(raster.pixels, raster.geometry.axes, trim=trim), raster.geometry
+        return Picture.from_pixels(raster.pixels, raster.geometry.axes, trim=trim), raster
 
 
 def _is_path(item: Any) -> bool:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -88,8 +89,8 @@ type Store = MemoryStore | FolderStore
 
 
 def model_bytes(model: Model) -> bytes:
-    """The content of ``model.npz``."""
-    return to_archive(MODEL.encode(model))
+    """The content of ``model.npz``. A model of format version 1 may have come with a scene, which is left out."""
+    return to_archive(MODEL.encode(replace(model, foreground=model.foreground and model.foreground.without_scene())))
 
 
 def read_model(path: Path) -> Model:

@@ -1,16 +1,22 @@
-"""Identifiers planted in headers, in paths and in the corners of the pixels."""
+"""Identifiers planted in headers, in paths and in the pixels."""
 
 import base64
 import io
 import re
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from dicom_files import identifiers_in, write_dicom
+from leaks import LIMIT, by_the_hand, card_in_scene, generated, leaks, on_every_film
 from PIL import Image, ImageDraw
 
 import itk_pgreg
+from itk_pgreg.compute.workers import Workers
+from itk_pgreg.foreground.cut_out import Foreground
+from itk_pgreg.imaging.picture import Picture
+from itk_pgreg.model.veil import filled
 from itk_pgreg.report.figures import Figures
 
 SHAREABLE = ("manifest.json", "model.npz", "atlas.nrrd")
@@ -102,3 +108,68 @@ def test_no_picture_in_the_report_shows_a_label(result):
 def test_a_label_near_the_fingers_is_not_taken_for_the_object(hands, tmp_path_factory):
     result = register_films(hands, 0, tmp_path_factory)
     assert result.model.region[tuple((label_places(result) // 2).T)].max() < 0.03
+
+
+def worst_leak(atlas, inks):
+    """The greatest correlation of a text with any array or picture, where the text would lie."""
+    found = leaks(atlas, inks)
+    assert {"atlas.nrrd", "report.html", "patch means", "appearance/greys"} <= set(found)
+    return max(in_place for in_place, _, _ in found.values())
+
+
+PLANTINGS = {
+    "beside two": lambda films: by_the_hand(films, 2, size=26),
+    "faint, between the fingers of one": lambda films: by_the_hand(films, 1, upright=True, strength=0.3, size=26),
+    "another near each": lambda films: on_every_film(films, same=False, near=True, size=26),
+    "the same, faint, near all": lambda films: on_every_film(films, same=True, near=True, strength=0.3, size=26),
+}
+
+
+@pytest.mark.parametrize("planting", PLANTINGS)
+def test_text_off_the_object_is_in_no_array_and_no_picture(planting, tmp_path):
+    planted = PLANTINGS[planting](generated(8))
+    assert worst_leak(itk_pgreg.register(planted.images, output=tmp_path), planted.inks) < LIMIT
+
+
+def test_without_the_veils_the_text_is_found(tmp_path, monkeypatch):
+    monkeypatch.setattr("itk_pgreg.model.veil.UNUSUAL", 1e6)
+    planted = PLANTINGS["beside two"](generated(8))
+    assert worst_leak(itk_pgreg.register(planted.images, output=tmp_path), planted.inks) > 0.5
+
+
+def test_text_on_a_new_film_is_not_in_the_report_of_label_and_the_hand_is(tmp_path):
+    films = generated(10)
+    planted = by_the_hand({name: films.pop(name) for name in ("hand_8", "hand_9")}, 1, upright=True, size=26)
+    atlas = itk_pgreg.register(films)
+    for model in atlas.model, replace(atlas.model, detail_limit=None):  # as format version 1 has it
+        atlas._study.images.model = model
+        result = atlas.label(planted.images, output=tmp_path, overwrite=True)
+        assert worst_leak(result, planted.inks) < LIMIT
+        hand, mean = model.region == 1, model.mean_image[::2, ::2]
+        assert np.corrcoef(result.fit("hand_8").thumbnail[hand], mean[hand])[0, 1] > 0.95
+
+
+def test_what_is_hidden_has_no_part_in_what_fills_it():
+    grey, seen = np.full((40, 50), 0.25, np.float32), np.ones((40, 50), np.float32)
+    grey[5:35, 10:], seen[5:35, 10:] = np.random.default_rng(0).random((30, 40)), 0
+    np.testing.assert_allclose(filled(grey, seen), 0.25, atol=1e-4)
+
+
+def test_a_card_in_a_fixed_scene_is_not_shared_even_by_a_model_that_came_with_the_scene(tmp_path):
+    planted = card_in_scene(9, width=400)
+    new = dict([planted.images.popitem()])
+    planted.inks.popitem()
+    atlas = itk_pgreg.register(planted.images, output=tmp_path / "atlas")
+    assert atlas.model.foreground.swatches and worst_leak(atlas, planted.inks) < LIMIT
+
+    pictures = [Picture.from_pixels(np.moveaxis(image, 2, 0)) for image in planted.images.values()]
+    with Workers() as workers:
+        atlas._study.images.model = replace(atlas.model, foreground=Foreground.for_fixed_scene(pictures, workers))
+    result = atlas.label(new, output=tmp_path / "labelled")
+    atlas.save(tmp_path / "copy")
+    for folder in "atlas", "labelled", "copy":
+        shared = itk_pgreg.load(tmp_path / folder)
+        assert shared.model.foreground.scene is None
+        sites = shared.model.shape.sites
+        found, expected = (each.fit(0).warp(sites) for each in (shared.label(new), result))
+        assert np.linalg.norm(found - expected, axis=1).mean() < 2

@@ -256,10 +256,10 @@ def test_odd_names(tmp_path):
 
 def test_nan_is_background_and_blank_or_tiny_images_are_refused():
     holes, blank, tiny = sources_of([np.where(GREY > 9, GREY, np.nan), np.full((20, 20), np.nan), GREY[:1, :1]])
-    assert np.isfinite(holes.picture()[0].levels[0]).all()
+    assert np.isfinite(holes.open()[0].levels[0]).all()
     for source, cause in ((blank, "blank"), (tiny, "too small")):
         with pytest.raises(InputError, match=cause):
-            source.picture()
+            source.open()
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")

@@ -22,7 +22,7 @@ def test_photographs_register_and_their_saved_atlas_labels_another(kind, tmp_pat
     itk_pgreg.register(images, output=tmp_path)
     atlas, diagonal = itk_pgreg.load(tmp_path), np.linalg.norm(np.ptp(true, axis=0))
     assert group_errors(atlas, truth).mean() < 0.015 * diagonal and not atlas.warnings
-    assert bool(atlas.model.foreground and atlas.model.foreground.scene is not None) == (kind == "apparatus")
+    assert bool(atlas.model.foreground and atlas.model.foreground.swatches) == (kind == "apparatus")
     mean = np.mean([atlas.warp_points(points, key) for key, points in truth.items()], 0)
     assert (
         np.linalg.norm(atlas.label({name: new}).warp_points(mean, None, name) - true, axis=1).mean() < 0.03 * diagonal
