@@ -14,7 +14,7 @@ $(BIN)/.installed: pyproject.toml
 
 test: $(BIN)/.installed
 	$(BIN)/python -m compileall -q itk_pgreg
-	$(BIN)/python -m pytest --quiet --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/python -m pytest --quiet --numprocesses auto --maxprocesses 4 --dist worksteal
 
 $(SLICER_ENV)/.installed: wrapping/PGReg/Testing/requirements.txt
 	$(PYTHON312) -m venv --clear $(SLICER_ENV)

@@ -118,12 +118,17 @@ def reduced(ink, step):
     return ndimage.map_coordinates(ndimage.gaussian_filter(ink, 0.45 * (step - 1)), places, order=1)
 
 
-def likeness(picture, ink):
-    """The greatest correlations in place, anywhere and by chance, with an `ink` on the grid of `picture`."""
+def likeness(picture, ink, far):
+    """The greatest correlations in place, anywhere and by chance, with an `ink` on the grid of `picture`.
+
+    Unless the search is to go `far`, all three are of the place alone, which is much quicker.
+    """
     if not (boxes := ndimage.find_objects((ink > 0.1).astype(int))) or (ink > 0.1).sum() < FEWEST:
         return np.zeros(3)
     box, found = boxes[0], []
     picture, text = np.pad(detail(picture.astype(float)), 4), detail(ink)[box]
+    if not far:
+        picture, box = picture[tuple(slice(side.start, side.stop + 8) for side in box)], (slice(0, 0),) * 2
     if not picture.any() or np.less(picture.shape, text.shape).any():
         return np.zeros(3)
     total, power = (signal.fftconvolve(each, np.ones(text.shape), "valid") for each in (picture, picture**2))
@@ -167,7 +172,7 @@ def planes(atlas):
         yield "report.html", np.pad(picture, list(zip(before, after)))
 
 
-def leaks(atlas, inks):
+def leaks(atlas, inks, far=True):
     """The `likeness` of each array's worst plane, by name. A plane is tried as the frame and as the film."""
     texts, worst, cache = [], {}, {}
     for name in [name for name in inks if atlas.row(name).status != "failed"][:SEARCHED]:
@@ -181,7 +186,7 @@ def leaks(atlas, inks):
             if step and np.abs(np.divide(ink.shape, step) - plane.shape).max() <= 2.5:
                 if (k, step) not in cache:
                     cache[k, step] = reduced(ink, step)
-                worst[name] = np.maximum(worst.get(name, 0), likeness(plane, cache[k, step]))
+                worst[name] = np.maximum(worst.get(name, 0), likeness(plane, cache[k, step], far))
     return worst
 
 

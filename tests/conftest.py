@@ -1,6 +1,9 @@
 import pytest
 
 from itk_pgreg.cli.main import main
+from itk_pgreg.cli.program import tune_process
+
+tune_process()
 
 
 @pytest.fixture

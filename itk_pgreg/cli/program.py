@@ -15,8 +15,11 @@ from itk_pgreg.cli.main import main
 _TRIM_THRESHOLD, _TOP_PAD, _MMAP_THRESHOLD = -1, -2, -3
 
 
-def _keep_freed_memory() -> None:
-    """glibc would return each image's arrays to the system, and fault the pages in again for the next image."""
+def tune_process() -> None:
+    """For a process that does nothing but our jobs. Call it before NumPy loads."""
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # jobs use no more, and NumPy's and SciPy's spare ones spin as they load
+    gc.set_threshold(50_000)  # nearly all objects come from imports and stay, so looking for cycles only takes time
+    # glibc would return each image's arrays to the system, and fault the pages in again for the next image.
     if sys.platform == "linux" and platform.libc_ver()[0] == "glibc":
         for option, size in (_TRIM_THRESHOLD, 2**28), (_TOP_PAD, 2**26), (_MMAP_THRESHOLD, 2**25):
             ctypes.CDLL(None).mallopt(option, size)
@@ -33,9 +36,7 @@ def run() -> int:
     faulthandler.enable()  # or a crash in a library would leave no word
     with open(os.devnull, "wb") as nowhere:
         os.dup2(nowhere.fileno(), 2)
-    _keep_freed_memory()
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # jobs use no more, and NumPy's and SciPy's spare ones spin as they load
-    gc.set_threshold(50_000)  # nearly all objects come from imports and stay, so looking for cycles only takes time
+    tune_process()
     try:
         return main()
     finally:

@@ -11,6 +11,7 @@ import pytest
 from dicom_files import identifiers_in, write_dicom
 from leaks import LIMIT, by_the_hand, card_in_scene, generated, leaks, on_every_film
 from PIL import Image, ImageDraw
+from scenes import scenes
 
 import itk_pgreg
 from itk_pgreg.compute.workers import Workers
@@ -112,9 +113,15 @@ def test_a_label_near_the_fingers_is_not_taken_for_the_object(hands, tmp_path_fa
 
 def worst_leak(atlas, inks):
     """The greatest correlation of a text with any array or picture, where the text would lie."""
-    found = leaks(atlas, inks)
+    found = leaks(atlas, inks, far=False)
     assert {"atlas.nrrd", "report.html", "patch means", "appearance/greys"} <= set(found)
     return max(in_place for in_place, _, _ in found.values())
+
+
+def with_model(atlas, model):
+    atlas._study.images.model = model
+    atlas._study.forget()
+    return atlas
 
 
 PLANTINGS = {
@@ -142,8 +149,7 @@ def test_text_on_a_new_film_is_not_in_the_report_of_label_and_the_hand_is(tmp_pa
     planted = by_the_hand({name: films.pop(name) for name in ("hand_8", "hand_9")}, 1, upright=True, size=26)
     atlas = itk_pgreg.register(films)
     for model in atlas.model, replace(atlas.model, detail_limit=None):  # as format version 1 has it
-        atlas._study.images.model = model
-        result = atlas.label(planted.images, output=tmp_path, overwrite=True)
+        result = with_model(atlas, model).label(planted.images, output=tmp_path, overwrite=True)
         assert worst_leak(result, planted.inks) < LIMIT
         hand, mean = model.region == 1, model.mean_image[::2, ::2]
         assert np.corrcoef(result.fit("hand_8").thumbnail[hand], mean[hand])[0, 1] > 0.95
@@ -164,12 +170,15 @@ def test_a_card_in_a_fixed_scene_is_not_shared_even_by_a_model_that_came_with_th
 
     pictures = [Picture.from_pixels(np.moveaxis(image, 2, 0)) for image in planted.images.values()]
     with Workers() as workers:
-        atlas._study.images.model = replace(atlas.model, foreground=Foreground.for_fixed_scene(pictures, workers))
+        with_model(atlas, replace(atlas.model, foreground=Foreground.for_fixed_scene(pictures, workers)))
     result = atlas.label(new, output=tmp_path / "labelled")
     atlas.save(tmp_path / "copy")
+    truth = scenes("apparatus", 9, 400)[1]
+    mean = np.mean([atlas.warp_points(truth[name], name) for name in planted.images], 0)
+
+    def error(labelled):
+        return np.linalg.norm(labelled.warp_points(mean, None, *new) - truth[next(iter(new))], axis=1).mean()
+
     for folder in "atlas", "labelled", "copy":
         shared = itk_pgreg.load(tmp_path / folder)
-        assert shared.model.foreground.scene is None
-        sites = shared.model.shape.sites
-        found, expected = (each.fit(0).warp(sites) for each in (shared.label(new), result))
-        assert np.linalg.norm(found - expected, axis=1).mean() < 2
+        assert shared.model.foreground.scene is None and error(shared.label(new)) < error(result) + 1
