@@ -9,6 +9,7 @@ CHOICES = {
     "select": ("voting", "genetic"),
     "start": ("parts", "affine", "landmarks"),
     "regulariser": ("bending", "cascade"),
+    "features": ("auto", "band", "network"),
 }
 METHODS = ("mesh", "aam", "tps")
 """The ways to fit a new image, the most accurate first."""
@@ -24,11 +25,13 @@ class Settings:
     select : ``voting`` or ``genetic``.
     start : ``parts``, ``affine`` or ``landmarks``.
     regulariser : of the dense stage, ``bending`` or ``cascade``.
+    features : ``band`` compares edges, ``network`` adds a pretrained network, and ``auto`` adds it where it pays.
     models : with more than one, each image starts from the model that suits it best.
     part_count : the number of parts in a selected model. By default the selector decides.
     votes : how many random models vote on each part, the thesis's ``r``.
     relearn : whether parts are learnt again from the first atlas, and every image searched again.
     mirror : whether an image may be found to be mirrored.
+    handed : whether it may be so even if the object is much like its own mirror image.
     sample : the most images to learn from. The rest are fitted to what was learnt.
     seed : of every random choice.
     """
@@ -37,11 +40,13 @@ class Settings:
     select: str = "voting"
     start: str = "parts"
     regulariser: str = "bending"
+    features: str = "auto"
     models: int = 1
     part_count: int | None = None
     votes: int = 10
     relearn: bool = True
     mirror: bool = True
+    handed: bool = False
     sample: int = 120
     seed: int = 0
 
@@ -60,6 +65,8 @@ class Settings:
             value = getattr(self, name)
             if (value is not None or name != "part_count") and not (isinstance(value, int) and least <= value <= most):
                 raise InputError(f"{name} must be a whole number from {least} to {most}, not {value!r}")
+        if self.handed and not self.mirror:
+            raise InputError("--handed contradicts --no-mirror")
         for name in ("parts", "select", "models", "part_count"):
             if self.start != "parts" and getattr(self, name) != getattr(Settings, name):
                 raise InputError(f"--{name.replace('_', '-')} {getattr(self, name)} contradicts --start {self.start}")

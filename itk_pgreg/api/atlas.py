@@ -50,7 +50,7 @@ class Added:
 
 
 def reporter(path: Path, marked: Marked, info: dict[str, Any], workers: Workers) -> None:
-    warnings = marked.warnings("atlas" in info)
+    warnings = marked.warnings(info)
     write_report(path, Content(marked.model, marked.rows, marked.images.fit, info, warnings), workers)
 
 

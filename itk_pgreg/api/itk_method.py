@@ -11,7 +11,8 @@ from itk_pgreg.errors import Aborted, InputError
 
 EVENTS = ("StartEvent", "IterationEvent", "ProgressEvent", "AbortEvent", "EndEvent", "AnyEvent")
 STAGES = (
-    "read", "pose", "start", "first fit", "relearn", "final fit", "fine fit", "model", "transforms", "fit", "write",
+    "read", "pose", "start", "first fit", "network", "relearn", "final fit", "fine fit", "model", "transforms", "fit",
+    "write",
 )  # fmt: skip
 """In the order that they run. Each counts as an equal share of the progress."""
 

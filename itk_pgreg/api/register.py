@@ -7,7 +7,7 @@ from concurrent.futures import Executor
 from pathlib import Path
 from typing import Any
 
-from itk_pgreg.api.atlas import Atlas, reporter
+from itk_pgreg.api.atlas import Atlas, load, reporter
 from itk_pgreg.compute.workers import Observer, Workers
 from itk_pgreg.errors import InputError
 from itk_pgreg.settings import Settings
@@ -15,6 +15,7 @@ from itk_pgreg.study import actions, batch
 from itk_pgreg.study.given_marks import Landmarks, place_of
 from itk_pgreg.study.intake import Manner
 from itk_pgreg.study.jobs import Destination, register_set
+from itk_pgreg.study.kinds import of_kind
 from itk_pgreg.study.sample import Inputs
 from itk_pgreg.study.sources import sources_of
 from itk_pgreg.study.study import Session, Study
@@ -31,6 +32,8 @@ def register(
     mask: Any = None,
     initial_transforms: Sequence[Any] | None = None,
     scale: batch.Scale = None,
+    weights: str | os.PathLike | None = None,
+    kind: tuple[str | os.PathLike, int] | None = None,
     overwrite: bool = False,
     threads: int | None = None,
     executor: Executor | None = None,
@@ -52,6 +55,8 @@ def register(
     initial_transforms : an `itk` or SimpleITK transform for each image, from the first image's space to its own.
         They replace the start.
     scale : mm per pixel, as a number, a file or a mapping from names.
+    weights : a folder that holds the pretrained network's ``model.safetensors``. By default it is fetched, once.
+    kind : an earlier result of these images, and a number in its column ``kind_found``. Only that kind is used.
     executor : runs the fits of the images beyond the sample.
     observer : is called with each `Progress`, and may raise to stop the job.
     **settings : the fields of `Settings`.
@@ -64,10 +69,14 @@ def register(
     if unknown := set(settings) - {field.name for field in dataclasses.fields(Settings)}:
         raise InputError(f"there is no setting called {min(unknown)}")
     chosen, sources = Settings(**settings), sources_of(images)
+    if kind:
+        sources = of_kind(sources, load(kind[0]).rows, kind[1], Path(kind[0]))
     batch.refuse_unusable([], min(len(sources), 1), 1, batch.place_of(images))
     scales = batch.scales_of(scale, [source.name for source in sources])
     supervision = supervision_of(sources, scales, chosen, landmarks, reference, mask, initial_transforms, frame)
-    inputs = Inputs(sources, scales, chosen, supervision, batch.place_of(images))
+    inputs = Inputs(
+        sources, scales, chosen, supervision, batch.place_of(images), weights=Path(weights) if weights else None
+    )
     given = [Path(item) if isinstance(item, str) else item for item in (landmarks, mask, initial_transforms)]
     job = batch.fingerprint(sources, repr(chosen), supervision.reference, scales, frame, *given)
 

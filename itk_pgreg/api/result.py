@@ -67,7 +67,7 @@ class Result:
     @property
     def warnings(self) -> list[str]:
         """What is wrong with the set as a whole."""
-        return self._study.recorded.warnings("atlas" in self.info)
+        return self._study.recorded.warnings(self.info)
 
     @property
     def fitted(self) -> list[ImageRow]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 
@@ -40,6 +41,8 @@ class BandPass:
     floor: float
     sparse: bool
     slope: float = 0.0
+    finest: ClassVar[int] = 1
+    weight: ClassVar[float] = 1.0
 
     def prepare(self, picture: Picture) -> Picture:
         """The pyramid is all that it needs."""

@@ -22,6 +22,14 @@ class FeatureView:
 class FeatureSource[Prepared](Protocol):
     """A hashable record of parameters, which is stored with every array that was learnt from it."""
 
+    @property
+    def finest(self) -> int:
+        """The least step at which a view shows anything new."""
+
+    @property
+    def weight(self) -> float:
+        """Of its term in the dense stage, where the leading source has 1."""
+
     def prepare(self, picture: Picture) -> Prepared:
         """The work that no warp affects. It is done once for each picture, and must not refer back to it."""
 

@@ -62,7 +62,7 @@ class Foreground:
         inside = (picture.levels[0] * mask).mean(tuple(range(1, mask.ndim)), keepdims=True) / (mask.mean() + 1e-6)
         image = np.float32(self.detail) * (picture.levels[0] - inside)
         image[0] += np.float32(1 - self.detail)
-        return Picture(pyramid(image * mask), picture.to_stored, picture.to_box, uncut=picture)
+        return replace(picture, levels=pyramid(image * mask), inverted=False, uncut=picture)
 
     def without_scene(self, cut: Sequence[Picture] = ()) -> Foreground:
         """With swatches in the scene's place, from the pictures that it has `cut` out or else from the scene alone."""

@@ -43,6 +43,12 @@ class Level:
     def shape(self, frame: Sequence[int]) -> tuple[int, ...]:
         return reduced_shape(frame, self.step)
 
+    def no_finer_than(self, step: int) -> Level:
+        """With the same nodes and reach, for features that hold no detail below `step`."""
+        if step <= self.step:
+            return self
+        return replace(self, step=step, cell=self.cell * self.step // step, reach=-(-self.reach * self.step // step))
+
 
 @dataclass(frozen=True)
 class FirstLevels:
@@ -69,11 +75,13 @@ class Schedule:
     judge : the short fit that compares starts and wide searches, and the level of every verdict.
     final : from a good start to the right structures.
     fine : the rest of the way.
+    coarse : from a pose to a start, on the network's features alone. Without those there are none.
     """
 
     judge: Level
     final: tuple[Level, ...]
     fine: tuple[Level, ...]
+    coarse: tuple[Level, ...] = ()
 
 
 # Plane images.
@@ -89,6 +97,9 @@ WIDE_FOR_JUNCTIONS = Level(step=2, cell=8, reach=10, stiffness=0.02, caution=0.0
 FULL_SIZE_SEARCH = Level(step=1, cell=8, reach=6, stiffness=0.02, caution=0.3, guided=False)
 FINE_GRID = Level(step=2, cell=2, stiffness=0.2, iterations=2, guided=False)
 POLISH = Level(step=1, cell=4, stiffness=0.25, iterations=4, guided=False)
+NETWORK_WHOLE = Level(step=16, cell=2, reach=4, stiffness=1.0, rounds=3)
+NETWORK_LIMBS = Level(step=8, cell=2, reach=4, stiffness=0.15, caution=0.6, rounds=2)
+NETWORK_SETTLE = Level(step=8, cell=2, reach=2, stiffness=0.1, caution=0.6, rounds=2)
 
 # A volume's frame has far fewer pixels to a side.
 VOLUME_CAPTURE = Level(step=4, cell=2, reach=2, stiffness=1.0, rounds=2)
@@ -103,6 +114,7 @@ FIRST_LEVELS = {
     2: FirstLevels((CAPTURE_WHOLE, CAPTURE_LIMBS), (SIDEWAYS_WHOLE, SIDEWAYS_BENDS), (FIRST_SEARCH, JUDGE)),
     3: FirstLevels((VOLUME_CAPTURE,), (VOLUME_SIDEWAYS,), (VOLUME_FIRST_SEARCH, VOLUME_JUDGE)),
 }
+NETWORK_LEVELS = FirstLevels((NETWORK_WHOLE, NETWORK_LIMBS, NETWORK_SETTLE), (), (FIRST_SEARCH, FINAL_SEARCH, JUDGE))
 SCHEDULES = {
     2: Schedule(JUDGE, (FINAL_SEARCH, WIDE_FOR_JOINTS, WIDE_FOR_JUNCTIONS), (FULL_SIZE_SEARCH, FINE_GRID, POLISH)),
     3: Schedule(VOLUME_JUDGE, (VOLUME_FINAL, VOLUME_WIDE), (VOLUME_POLISH,)),
@@ -111,7 +123,16 @@ SCHEDULES = {
 
 def for_framing(schedule: Schedule) -> Schedule:
     """A set that starts from its framing has no fine detail that corresponds, and must keep its place."""
-    return replace(schedule, final=tuple(level for level in schedule.final if not level.wide), fine=schedule.fine[-1:])
+    return replace(_without_wide(schedule), fine=())
+
+
+def for_network(schedule: Schedule) -> Schedule:
+    """Its starts have looked far already, and where edges agree poorly, a wide search lets structures slide."""
+    return replace(_without_wide(schedule), coarse=NETWORK_LEVELS.capture)
+
+
+def _without_wide(schedule: Schedule) -> Schedule:
+    return replace(schedule, final=tuple(level for level in schedule.final if not level.wide))
 
 
 def cascaded(schedule: Schedule, frame: Sequence[int]) -> Schedule:

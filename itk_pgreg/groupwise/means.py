@@ -37,10 +37,9 @@ class EvolvingMean:
     def survey(self, group: Group, level: Level, workers: Runner, known: GroupState | None = None) -> GroupState:
         """Build the mean at one level, and weigh the images anew against it."""
         group, views = _views(group, self.sources, level, workers, known)
-        templates = [Template.of(each, group.shares, group.frame, level, workers.map) for each in zip(*views)]
-        focus = self.focus(group, templates[0])
+        templates = self.templates(group, views, level, workers)
         lead, *others = (
-            FeatureTerm(source, replace(template, mean=template.mean * focus))
+            FeatureTerm(source, replace(template, mean=template.mean * self.focus(group, template)), level)
             for source, template in zip(self.sources, templates)
         )
         parts_of_mean = group.shares / group.shares.sum()
@@ -49,6 +48,15 @@ class EvolvingMean:
         count = min(MODES, int(shares.sum()) // 4) * level.guided
         target = Target(lead, shape_modes(group.warps, shares, lead.template.structure, count), tuple(others))
         return GroupState(replace(group, shares=shares), target, views, agreements, parts_of_mean)
+
+    def templates(
+        self, group: Group, views: Sequence[Sequence[FeatureView]], level: Level, workers: Runner
+    ) -> list[Template]:
+        """One for each source, from each image's `views`."""
+        return [
+            Template.of(each, group.shares, group.frame, level.no_finer_than(source.finest), workers.map)
+            for source, each in zip(self.sources, zip(*views))
+        ]
 
     def recentred(self, group: Group, workers: Runner) -> Group:
         return replace(group, warps=centred(group.warps, group.shares, workers))
@@ -66,13 +74,23 @@ class EvolvingMean:
 
 
 @dataclass(frozen=True)
-class MeanFeatures:
-    """The `mean` of one `source` at every `step`-th pixel of the frame, and the `weight` of each pixel."""
+class MeanView:
+    """The `mean` features at every `step`-th pixel of the frame, and the `weight` of each pixel."""
 
-    source: FeatureSource
     step: int
     mean: np.ndarray
     weight: np.ndarray
+
+
+@dataclass(frozen=True)
+class MeanFeatures:
+    """The mean of one `source`, in a view for each step at which some level compares it."""
+
+    source: FeatureSource
+    views: tuple[MeanView, ...]
+
+    def view_for(self, level: Level) -> MeanView | None:
+        return next((view for view in self.views if view.step == max(level.step, self.source.finest)), None)
 
 
 @dataclass(frozen=True)
@@ -81,7 +99,7 @@ class FixedMean:
 
     Attributes
     ----------
-    features : for each source, the leading one first, at each step that a level uses.
+    features : for each source, the leading one first.
     modes : the set's shape modes on the judge's grid, ``(k, D, *grid)``.
     norm : how well the set's own images agreed with it.
     """
@@ -96,9 +114,11 @@ class FixedMean:
     def target(self, level: Level) -> Target:
         if level not in self._targets:
             lead, *others = (
-                FeatureTerm(each.source, Template(self.frame, level, each.mean, each.weight))
+                FeatureTerm(
+                    each.source, Template(self.frame, level.no_finer_than(view.step), view.mean, view.weight), level
+                )
                 for each in self.features
-                if each.step == level.step
+                if (view := each.view_for(level))
             )
             modes = self.modes[: None if level.guided else 0]
             if len(modes):
@@ -108,7 +128,7 @@ class FixedMean:
 
     def survey(self, group: Group, level: Level, workers: Runner, known: GroupState | None = None) -> GroupState:
         """Weigh the images against the mean at one level."""
-        target, sources = self.target(level), [each.source for each in self.features if each.step == level.step]
+        target, sources = self.target(level), [each.source for each in self.features if each.view_for(level)]
         group, views = _views(group, sources, level, workers, known)
         agreements = np.array(workers.map(target.template.agreement, [own[0] for own in views]))
         group = replace(group, shares=self.norm.trust(agreements))
@@ -128,7 +148,7 @@ def _views(
 
     def look(picture: Picture, warp: Warp, views: Sequence[FeatureView]) -> tuple[Warp, Sequence[FeatureView]]:
         warp = warp.regrid(group.frame, level.spacing)
-        return warp, views or [view_of(source, picture, warp, group.frame, level.step) for source in sources]
+        return warp, views or [view_of(s, picture, warp, group.frame, max(level.step, s.finest)) for s in sources]
 
     lent = known.views if known and known.target.template.level.step == level.step else [()] * len(group.warps)
     warps, views = map(list, zip(*workers.map(look, group.pictures, group.warps, lent)))

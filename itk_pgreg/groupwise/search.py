@@ -5,7 +5,7 @@ Unlike a gradient it sees past the nearest local minimum, so it can move a joint
 
 import math
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, reduce
 
 import numpy as np
 from numba import uintp
@@ -13,6 +13,7 @@ from numba import uintp
 from itk_pgreg.compute.jit import kernel
 from itk_pgreg.compute.simd import LANES, filled, least, load, store
 from itk_pgreg.features.source import FeatureView
+from itk_pgreg.groupwise.levels import Level
 from itk_pgreg.groupwise.optimiser import Pull
 from itk_pgreg.groupwise.template import Template
 from itk_pgreg.imaging.affine import as_points
@@ -179,6 +180,25 @@ def smooth_beliefs(costs: np.ndarray, layout: _Layout, penalty: float) -> np.nda
     return beliefs
 
 
+@dataclass(frozen=True)
+class Evidence:
+    """What a term says of every shift of every node.
+
+    Attributes
+    ----------
+    volume : ``(labels, nodes)``, how good each shift is.
+    own : ``grid``, how good a perfect match would be.
+    hessian : ``(D, D, *grid)``, how firmly that match would hold the node in each direction.
+    """
+
+    volume: np.ndarray
+    own: np.ndarray
+    hessian: np.ndarray
+
+    def __add__(self, other: Evidence) -> Evidence:
+        return Evidence(self.volume + other.volume, self.own + other.own, self.hessian + other.hessian)
+
+
 class Search:
     """The metric for one mean."""
 
@@ -195,11 +215,18 @@ class Search:
         _correlate(self.mean, layout.regroup(view.features), layout.starts, layout.rows, volume)
         return volume
 
-    def __call__(self, view: FeatureView) -> Pull:
-        """Pull each node to its best shift, as firmly in each direction as the mean has structure across it."""
-        layout, own, volume = self.layout, self.template.own_response[-1], self.volume(view)
+    def pull(self, evidence: Evidence) -> Pull:
+        """Pull each node to its best shift, as firmly in each direction as there is structure across it."""
+        layout, own, volume = self.layout, evidence.own, evidence.volume
         beliefs = smooth_beliefs(self.home - volume, layout, PENALTY * self.unit)
         shift, match = np.empty((own.ndim, *own.shape), np.float32), np.empty_like(own)
         _choose(beliefs, volume, layout.shifts, layout.hops, shift.reshape(own.ndim, -1), match.ravel())
-        hessian = np.clip(match / (own + np.float32(1e-6)), 0, 1) * self.template.hessian
+        hessian = np.clip(match / (own + np.float32(1e-6)), 0, 1) * evidence.hessian
         return Pull(np.einsum("ab...,b...->a...", hessian, shift), hessian)
+
+
+def to_finer_shifts(coarse: Level, fine: Level, dimension: int) -> np.ndarray:
+    """The matrix that interpolates a volume from the shifts of one level to those of a finer one."""
+    places = np.arange(-fine.reach, fine.reach + 1) * fine.step / coarse.step
+    tents = np.maximum(0, 1 - np.abs(places[:, None] - np.arange(-coarse.reach, coarse.reach + 1)))
+    return reduce(np.kron, [tents.astype(np.float32)] * dimension)

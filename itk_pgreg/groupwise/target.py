@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Any
 
@@ -45,6 +45,16 @@ class Target:
         firmness = SOFT + (1 - SOFT) * self.template.structure**2
         return Regulariser.bending(self.template.level.stiffness * self.template.unit * firmness).allowing(self.modes)
 
+    @cached_property
+    def lead_alone(self) -> Target:
+        return replace(self, others=()) if self.others else self
+
+    def support(self, picture: Picture, warp: Warp, share: float) -> float:
+        """The weighted sum of a warp's agreements by the further sources, where the lead has structure."""
+        terms = [term for term in self.others if isinstance(term, FeatureTerm)]
+        sums = (term.template.sums(term.observe(picture, warp), share) for term in terms)
+        return sum(term.source.weight * self.template.correlation(each) for term, each in zip(terms, sums))
+
     def view(self, picture: Picture, warp: Warp) -> FeatureView:
         return self.lead.observe(picture, warp)
 
@@ -59,6 +69,11 @@ class Target:
         warp = warp.regrid(self.template.frame, level.spacing)
         for _ in range(level.iterations):
             observed = [*observed, *(term.observe(picture, warp) for term in terms[len(observed) :])]
-            pull = reduce(operator.add, (term.pull(each) for term, each in zip(terms, observed)))
+            if level.reach:
+                pull = self.lead.search.pull(
+                    reduce(operator.add, (t.evidence(each) for t, each in zip(terms, observed)))
+                )
+            else:
+                pull = reduce(operator.add, (term.pull(each) for term, each in zip(terms, observed)))
             warp, observed = descend(warp, pull, self.regulariser, level, self.template.unit), ()
         return warp

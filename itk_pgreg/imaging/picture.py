@@ -32,6 +32,8 @@ class Picture:
     to_box : for an oblique image, which fills only part of `shape`: a map that takes that part to [-1, 1] on each axis.
     inverted : whether `view` turns the values over.
     uncut : the picture that this one was cut out of, if it was.
+    hand : what its header says, as two signs: the side of the body, and the side from which it is seen. 0 is unknown.
+    mirrored : whether it has been turned over, left to right, to have another hand.
     """
 
     levels: tuple[np.ndarray, ...]
@@ -39,6 +41,8 @@ class Picture:
     to_box: np.ndarray | None = None
     inverted: bool = False
     uncut: Picture | None = None
+    hand: tuple[int, int] = (0, 0)
+    mirrored: bool = False
 
     @classmethod
     def from_pixels(cls, pixels: np.ndarray, axes: np.ndarray | None = None, *, trim: bool = False) -> Picture:
@@ -92,6 +96,14 @@ class Picture:
         padding = [(0, channels - 1)] + [(0, 0)] * len(self.shape)
         return replace(self, levels=tuple(np.pad(level[:1], padding) for level in self.levels))
 
+    def with_hand(self, hand: tuple[int, int]) -> Picture:
+        """Mirrored, if its own hand differs from this one in just one of its signs."""
+        if sum(own * wanted < 0 for own, wanted in zip(self.hand, hand)) != 1:
+            return self
+        flip = affine.matrix(np.diag([1.0, -1.0]), np.array([0, self.shape[1] - 1]))
+        levels, to_box = pyramid(self.levels[0][..., ::-1].copy()), None if self.to_box is None else self.to_box @ flip
+        return replace(self, levels=levels, to_stored=self.to_stored @ flip, to_box=to_box, hand=hand, mirrored=True)
+
     def on_grid_of(self, other: Picture) -> Picture:
         """On the grid of another working copy of the same stored grid, which may have been trimmed."""
         values = self.view_affine(np.linalg.inv(self.to_stored) @ other.to_stored, other.shape)[0]
@@ -99,7 +111,7 @@ class Picture:
 
     def digest(self) -> str:
         """A hash of the content, which orders a set whatever its files are called."""
-        return hashlib.sha256(self.shown.levels[0][0, ::2].tobytes()).hexdigest()
+        return hashlib.sha256(self.shown.levels[0][0, ::2, ..., :: -1 if self.mirrored else 1].tobytes()).hexdigest()
 
     def clear_of_edge(self, field: np.ndarray) -> np.ndarray:
         """Which level-0 points ``(D, *grid)`` lie inside the film's margin, where its edges and marks are.

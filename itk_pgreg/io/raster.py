@@ -127,6 +127,7 @@ class Raster:
     indices : the stored numbers, where a palette or an inverting table makes other values of them.
     placed : whether its header says where it lies. A photograph's or an array's does not.
     segment_fields : the fields of a Slicer segmentation's header. Its channels are then its layers.
+    hand : as for a `Picture`.
     """
 
     values: np.ndarray
@@ -134,6 +135,7 @@ class Raster:
     indices: np.ndarray | None = None
     placed: bool = True
     segment_fields: Mapping[str, str] = field(default_factory=dict)
+    hand: tuple[int, int] = (0, 0)
 
     @classmethod
     def of(cls, image: sitk.Image, calibration: str | None = None) -> Raster:

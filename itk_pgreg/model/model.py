@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from itk_pgreg.features.network import NetworkFeatures
 from itk_pgreg.foreground.cut_out import Foreground
 from itk_pgreg.groupwise.levels import Schedule
 from itk_pgreg.groupwise.means import FixedMean, MeanFeatures
@@ -28,6 +29,7 @@ class Model:
     ----------
     channels : of the pictures, 1 for grey and 3 for colour.
     foreground, framing : if the set needed them.
+    hand : for a two-sided object, the usual `Picture.hand`. Only a header then tells that an image is mirrored.
     radii : of the selected model's parts, which are the detector's first, in frame pixels.
     features, modes : the last mean of the dense stage, as for `FixedMean`.
     region : from 0 to 1 at each pixel of the judge's level: where the object is.
@@ -39,6 +41,7 @@ class Model:
     channels: int
     foreground: Foreground | None
     framing: Framing | None
+    hand: tuple[int, int] | None
     pose: PoseModel
     detector: PartDetector
     radii: np.ndarray
@@ -59,6 +62,10 @@ class Model:
     def frame(self) -> tuple[int, ...]:
         return self.detector.frame
 
+    @property
+    def network(self) -> NetworkFeatures | None:
+        return next((each.source for each in self.features if isinstance(each.source, NetworkFeatures)), None)
+
     @cached_property
     def mean(self) -> FixedMean:
         return FixedMean(self.frame, self.schedule.judge, self.features, self.modes, self.statistics.norm)
@@ -77,4 +84,6 @@ class Model:
 
     @cached_property
     def finder(self) -> StartFinder:
-        return StartFinder(self.pose, self.detector, self.judge, self.framing)
+        return StartFinder(
+            self.pose, self.detector, self.judge, self.framing, tuple(map(self.mean.target, self.schedule.coarse))
+        )

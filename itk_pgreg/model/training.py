@@ -10,7 +10,7 @@ from itk_pgreg.features.source import FeatureView, view_of
 from itk_pgreg.foreground.cut_out import Foreground
 from itk_pgreg.groupwise.group import Group, GroupState
 from itk_pgreg.groupwise.levels import Level, Schedule
-from itk_pgreg.groupwise.means import EvolvingMean, FixedMean, MeanFeatures
+from itk_pgreg.groupwise.means import EvolvingMean, FixedMean, MeanFeatures, MeanView
 from itk_pgreg.groupwise.template import Template
 from itk_pgreg.imaging import affine
 from itk_pgreg.imaging.filters import reduced_shape, smooth
@@ -36,12 +36,13 @@ START_EXAMPLES = 40
 class Approach:
     """How a set's images were fitted, which is how new ones will be.
 
-    `mirror` allows mirrored poses, and `sites` and `radii` are the selected parts'.
+    `hand` is as for `Model`, and `sites` and `radii` are the selected parts'.
     """
 
     foreground: Foreground | None
     framing: Framing | None
     mirror: bool
+    hand: tuple[int, int] | None
     sites: np.ndarray
     radii: np.ndarray
     schedule: Schedule
@@ -66,19 +67,25 @@ def train_model(
     region, shown = (_at_pixels(soft, judge.spacing, frame, step) for step in (judge.step, 1))
     stamps = _at_pixels(stamp_nodes(state.group, nodes, workers), judge.spacing, frame, judge.step) > 0.5
     veiled = VeiledGroup.of(group, region, stamps, judge.step, workers)
-    features = _mean_features(veiled, approach.mean, judge, region, workers, state.views)
+    views = _mean_views(veiled, approach.mean, judge, soft, workers, state.views)
+    features = tuple(MeanFeatures(source, (view,)) for source, view in zip(approach.mean.sources, views))
     state = replace(state, target=FixedMean(frame, judge, features, state.target.modes, state.norm).target(judge))
     statistics, agreements, locals_ = FitStatistics.learn(state, held, workers)
     state = replace(state, agreements=agreements)
     finder = StartFinder.learn(
         state, approach.sites, approach.mirror, rng, workers, [veil * region for veil in veiled.veils]
     )
-    chance = finder.begin_chance(state, workers)
-    for step, level in {each.step: each for each in approach.schedule.final + approach.schedule.fine}.items():
-        if step != judge.step:
-            features += _mean_features(
-                veiled, approach.mean, level, _at_pixels(soft, judge.spacing, frame, step), workers
-            )
+    chance, schedule = finder.begin_chance(state, workers), approach.schedule
+
+    def completed(own: MeanFeatures, levels: Sequence[Level]) -> MeanFeatures:
+        for level in levels:
+            if not own.view_for(level):
+                alone = replace(approach.mean, sources=(own.source,))
+                own = replace(own, views=(*own.views, *_mean_views(veiled, alone, level, soft, workers)))
+        return own
+
+    levels, (lead, *others) = schedule.final + schedule.fine, features
+    features = completed(lead, levels), *(completed(each, schedule.coarse + levels) for each in others)
     statistics = replace(statistics, chance=chance())
     statuses = np.array([statistics.verdict(*row)[0] for row in zip(agreements, locals_, insides)])
     # A set with too few ok images still needs its models, from whatever has not failed.
@@ -100,6 +107,7 @@ def train_model(
         channels=group.pictures[0].channels,
         foreground=approach.foreground and approach.foreground.without_scene(group.pictures),
         framing=approach.framing,
+        hand=approach.hand,
         pose=finder.pose,
         detector=finder.detector,
         radii=approach.radii,
@@ -123,34 +131,33 @@ def _at_pixels(values: np.ndarray, spacing: float, frame: Sequence[int], step: i
     return spread(values, reduced_shape(frame, step), step / spacing)
 
 
-def _mean_features(
+def _mean_views(
     veiled: VeiledGroup,
     mean: EvolvingMean,
     level: Level,
-    shown: np.ndarray,
+    soft: np.ndarray,
     workers: Workers,
     known: Sequence[Sequence[FeatureView]] = (),
-) -> tuple[MeanFeatures, ...]:
-    """Of each source, fading to nothing where they are not `shown`. Views that are `known` save work."""
-    group, sources = veiled.group, mean.sources
+) -> list[MeanView]:
+    """Of each source, fading to nothing outside the object's `soft` nodes. Views that are `known` save work."""
+    group, sources, steps = veiled.group, mean.sources, [max(level.step, source.finest) for source in mean.sources]
     group = replace(group, warps=[warp.regrid(group.frame, level.spacing) for warp in group.warps])
 
     def seen(k: int) -> list[FeatureView]:
         picture, warp = group.pictures[k], group.warps[k]
-        views = known[k] if known else [view_of(source, picture, warp, group.frame, level.step) for source in sources]
-        inside = veiled.seen(k, views[0].inside, level.step)
+        views = known[k] if known else [view_of(s, picture, warp, group.frame, step) for s, step in zip(sources, steps)]
+        insides = [veiled.seen(k, view.inside, step) for view, step in zip(views, steps)]
         return [
             FeatureView(np.multiply(view.features, inside, out=None if known else view.features), inside)
-            for view in views
+            for view, inside in zip(views, insides)
         ]
 
-    views = zip(*workers.map(seen, range(len(group.warps))))
-    templates = [Template.of(each, group.shares, group.frame, level, workers.map) for each in views]
-    kept = shown * mean.focus(group, templates[0])
-    return tuple(
-        MeanFeatures(source, level.step, kept * each.mean, shown * each.weight + (1 - shown) * np.median(each.weight))
-        for source, each in zip(sources, templates)
-    )
+    def kept(template: Template) -> MeanView:
+        shown, weight = _at_pixels(soft, mean.judge.spacing, group.frame, template.level.step), template.weight
+        faded = shown * mean.focus(group, template) * template.mean
+        return MeanView(template.level.step, faded, shown * weight + (1 - shown) * np.median(weight))
+
+    return list(map(kept, mean.templates(group, workers.map(seen, range(len(group.warps))), level, workers)))
 
 
 def _mean_grey(greys: Iterable[tuple[np.ndarray, np.ndarray]], shown: np.ndarray) -> np.ndarray:

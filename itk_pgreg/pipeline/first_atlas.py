@@ -1,6 +1,6 @@
 """A first atlas of a set: from poses, through a start and a short dense fit, to the means of starting any image."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from itk_pgreg.compute.workers import Workers
 from itk_pgreg.features.defaults import dense_sources
+from itk_pgreg.features.resnet import ResNet
 from itk_pgreg.foreground.cut_out import Foreground
 from itk_pgreg.groupwise.driver import Watcher, refine, steps_of
 from itk_pgreg.groupwise.group import Group, GroupState
@@ -39,13 +40,27 @@ ROOM, LOOSE = 0.03, 0.9
 
 @dataclass(frozen=True)
 class Job:
-    """What every stage of one registration needs. The `watcher` sees the whole set's start and each round."""
+    """What every stage of one registration needs.
+
+    Attributes
+    ----------
+    watcher : sees the whole set's start and each round.
+    network : gives the pretrained network, if it can be had. It is called only when that is wanted.
+    hand : set once the object is known to be two-sided, as for `Model`.
+    """
 
     pictures: Mapping[str, Picture]
     settings: Settings
     supervision: Supervision
     workers: Workers
     watcher: Watcher | None = None
+    network: Callable[[], ResNet | None] = lambda: None
+    hand: tuple[int, int] | None = None
+
+    @property
+    def mirror(self) -> bool:
+        """Whether the search for a pose tries mirrored ones."""
+        return self.settings.mirror and self.hand is None
 
     @cached_property
     def rng(self) -> np.random.Generator:
@@ -89,16 +104,20 @@ class FirstAtlas:
     ----------
     posed : all the images, cut out if there is a `foreground`.
     members : the numbers of those in the `state`, whose warps began as the `start`.
+    mean : builds their mean from the sources that the set is to be fitted by.
     sites : the places in its frame of the start's selected parts.
+    chance : the agreement that the `finder` reaches from a wrong turn.
     """
 
     foreground: Foreground | None
     posed: PosedSet
     members: np.ndarray
     start: Start
+    mean: EvolvingMean
     state: GroupState
     sites: np.ndarray
     finder: StartFinder
+    chance: float
 
     def subjects(self, job: Job) -> list[Subject]:
         """Every image of the set, with what this atlas knows of it."""
@@ -121,14 +140,19 @@ class FirstAtlas:
         return [Attempt(*row, 0.0) for row in zip(group.pictures, starts, group.warps, self.state.agreements)]
 
 
-def first_atlas(job: Job, foreground: Foreground | None) -> FirstAtlas:
-    """Pose every image, start some of them, and fit those to their mean."""
+def first_atlas(job: Job, foreground: Foreground | None, reference: int | None) -> FirstAtlas:
+    """Pose every image, start some of them from the `reference` or the most typical, and fit those to their mean."""
     settings, workers, count = job.settings, job.workers, len(job.pictures)
     with workers.stage("pose", 3 * count + 24):
         pictures = workers.map(foreground, job.pictures.values()) if foreground else list(job.pictures.values())
-        posed = pose_set(pictures, workers, job.reference, settings.mirror)
+        posed = pose_set(pictures, workers, reference, job.mirror)
         if job.points is not None:
             posed = posed_by_marks(posed, job.points, settings.mirror)
+    return atlas_of_posed(job, foreground, posed)
+
+
+def atlas_of_posed(job: Job, foreground: Foreground | None, posed: PosedSet) -> FirstAtlas:
+    settings, workers, count = job.settings, job.workers, len(job.pictures)
     members = _members(posed, job) if job.relearn else np.arange(count)
     with workers.stage("start", (4 * len(members) + 300) * settings.models):
         few = posed.subset(members)
@@ -143,13 +167,13 @@ def first_atlas(job: Job, foreground: Foreground | None) -> FirstAtlas:
         state = mean.survey(refine(group, levels, mean, workers, watcher), mean.judge, workers)
         if job.relearn and not job.mask and state.norm.typical >= SHOWN:
             state = _around_object(state, mean, workers)
-        return FirstAtlas(foreground, posed, members, start, state, *_relearnt(state, start, job))
+        return FirstAtlas(foreground, posed, members, start, mean, state, *relearnt(state, start, job))
 
 
 def framed_atlas(atlas: FirstAtlas, framing: Framing, job: Job) -> FirstAtlas:
     """A first atlas again, from the `framing` and sideways moves alone."""
     group, workers = atlas.state.group, job.workers
-    first, mean = FIRST_LEVELS[len(group.frame)], job.mean(atlas.posed.subset(atlas.members))
+    first, mean = FIRST_LEVELS[len(group.frame)], atlas.mean
     with workers.stage("first fit", steps_of(group, first.sideways + first.sharpen)):
         warps = [Warp.from_affine(framing.pose(p), group.frame, first.sideways[0].spacing) for p in group.pictures]
         group = replace(group, warps=warps, shares=np.ones(len(warps)))
@@ -158,8 +182,8 @@ def framed_atlas(atlas: FirstAtlas, framing: Framing, job: Job) -> FirstAtlas:
                 group = refine(group, [replace(level, rounds=1)], mean, workers)
                 group = replace(group, warps=workers.map(framing.held, group.pictures, group.warps))
         state = mean.survey(refine(group, first.sharpen, mean, workers), mean.judge, workers)
-        sites, finder = _relearnt(state, atlas.start, job)
-    return replace(atlas, state=state, sites=sites, finder=replace(finder, framing=framing))
+        sites, finder, chance = relearnt(state, atlas.start, job)
+    return replace(atlas, state=state, sites=sites, finder=replace(finder, framing=framing), chance=chance)
 
 
 def _members(posed: PosedSet, job: Job) -> np.ndarray:
@@ -178,9 +202,11 @@ def _start(posed: PosedSet, marks: np.ndarray | None, job: Job) -> Start:
     return start_from_parts(search, job.settings)
 
 
-def _relearnt(state: GroupState, start: Start, job: Job) -> tuple[np.ndarray, StartFinder]:
+def relearnt(state: GroupState, start: Start, job: Job) -> tuple[np.ndarray, StartFinder, float]:
+    """The `sites`, `finder` and `chance` of a first atlas."""
     sites = carried(start.sites, start.warps, state.group.warps)
-    return sites, StartFinder.learn(state, sites, job.settings.mirror, job.rng, job.workers)
+    finder = StartFinder.learn(state, sites, job.mirror, job.rng, job.workers)
+    return sites, finder, finder.begin_chance(state, job.workers)()
 
 
 def _around_object(state: GroupState, mean: EvolvingMean, workers: Workers) -> GroupState:

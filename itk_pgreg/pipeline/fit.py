@@ -5,7 +5,7 @@ through it alone, as a group of one whose mean is held fixed.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -16,6 +16,7 @@ from itk_pgreg.groupwise.driver import Watcher, refine, steps_of
 from itk_pgreg.groupwise.group import AgreementNorm, Group, GroupState, shares_of
 from itk_pgreg.groupwise.levels import Schedule
 from itk_pgreg.groupwise.means import Mean
+from itk_pgreg.imaging import affine
 from itk_pgreg.imaging.picture import Picture
 from itk_pgreg.model.fit import Fit, PartMatches
 from itk_pgreg.model.model import Model
@@ -32,12 +33,14 @@ class Basis:
     Attributes
     ----------
     norm : how well a right start agrees with the finder's mean. Without one, the images' own starts show it.
+    chance : how well a start from a wrong turn does.
     conclude : from the fitted group and its starts, gives the model to judge it by, the group as that model sees it,
         and each image's matches in the model's frame.
     """
 
     finder: StartFinder
     norm: AgreementNorm | None
+    chance: float
     schedule: Schedule
     mean: Mean
     conclude: Callable[[Group, list[Attempt]], tuple[Model, GroupState, list[PartMatches]]]
@@ -51,7 +54,7 @@ def fit_images(
         searches = [ImageSearch(basis.finder, subject) for subject in subjects]
         starts = workers.map(ImageSearch.likeliest, searches)
         norm = basis.norm or AgreementNorm.of(np.array([start.agreement for start in starts]))
-        starts = workers.map(partial(best_start, norm=norm), searches, starts)
+        starts = workers.map(partial(best_start, norm=norm, chance=basis.chance), searches, starts)
     shares = shares_of(np.array([start.agreement for start in starts]))
     group = Group([s.picture for s in starts], [s.warp for s in starts], basis.finder.detector.frame, shares)
     if watcher:
@@ -75,6 +78,9 @@ def fit_to_model(model: Model, picture: Picture, marks: StartMarks | None = None
         matches = [PartMatches.of(each.start, model.detector.anchors, len(model.radii)) for each in starts]
         return model, model.mean.survey(group, model.schedule.judge, workers), matches
 
+    if model.hand and (turned := picture.with_hand(model.hand)) is not picture:
+        to_turned = np.linalg.inv(turned.to_stored) @ picture.to_stored
+        picture, marks = turned, marks and replace(marks, points=affine.apply(to_turned, marks.points))
     subject = Subject(model.foreground(picture) if model.foreground else picture, marks)
-    basis = Basis(model.finder, model.statistics.norm, model.schedule, model.mean, conclude)
+    basis = Basis(model.finder, model.statistics.norm, model.statistics.chance, model.schedule, model.mean, conclude)
     return fit_images([subject], basis, workers, method)[1][0]

@@ -15,12 +15,14 @@ class Hypothesis[Candidate]:
     prior : a factor on their merit. Under 1, they must do that much better to win. With None they only refine the
         leader, and take its prior.
     below : it is pursued only while the leader's merit is under this.
+    above : only a candidate with more merit than this counts.
     """
 
     name: str
     propose: Callable[[Candidate], Iterable[Candidate]]
     prior: float | None = None
     below: float = math.inf
+    above: float = -math.inf
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ def choose[Candidate](
         prior = leader.prior if hypothesis.prior is None else hypothesis.prior
         for candidate in hypothesis.propose(leader.candidate) if leader.merit < hypothesis.below else ():
             scored = Scored(hypothesis.name, candidate, prior, merit(candidate), cost(candidate))
-            leader = scored if scored.score > leader.score else leader
+            leader = scored if scored.score > leader.score and scored.merit > hypothesis.above else leader
             if leader.merit >= hypothesis.below:
                 break
     return leader

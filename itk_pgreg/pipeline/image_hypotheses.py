@@ -23,6 +23,8 @@ UNMIRRORED = 1.04
 """The prior of a plain pose, against a mirrored one that the pose search chose."""
 POOR = 0.8
 """A start is poor under this share of the typical agreement, however widely the set varies."""
+BEYOND_CHANCE = 0.25
+"""Another turn counts only this far from chance toward the typical agreement. The best of many wrong ones gets less."""
 STRAIN = 0.7
 """What bending takes from a start's score. Enough of it lets a wrong start agree as well as the right one."""
 
@@ -50,23 +52,25 @@ class Subject:
         return bool(self.kept or (self.marks and not self.marks.rough))
 
 
-def best_start(search: ImageSearch, first: Attempt, norm: AgreementNorm) -> Attempt:
-    """The start with the best score: its agreement after a short fit, times its prior, less its bending."""
-    enough = max(norm.typical - 2 * norm.spread, POOR * norm.typical, 1e-6)
-    hypotheses = [] if search.subject.is_settled else hypotheses_of(search, norm.typical, enough)
-    return choose(first, hypotheses, lambda each: each.agreement, lambda each: STRAIN * each.strain).candidate
+def best_start(search: ImageSearch, first: Attempt, norm: AgreementNorm, chance: float) -> Attempt:
+    """The start with the best score: agreement after a short fit, times its prior, with support, less bending."""
+    hypotheses = [] if search.subject.is_settled else hypotheses_of(search, norm, chance)
+    return choose(first, hypotheses, lambda one: one.agreement, lambda one: STRAIN * one.strain - one.support).candidate
 
 
-def hypotheses_of(search: ImageSearch, typical: float, enough: float) -> list[Hypothesis[Attempt]]:
+def hypotheses_of(search: ImageSearch, norm: AgreementNorm, chance: float) -> list[Hypothesis[Attempt]]:
     """The first pose gets its best chance before other turns are set against it."""
+    typical = norm.typical
+    enough, real = max(typical - 2 * norm.spread, POOR * typical, 1e-6), chance + BEYOND_CHANCE * (typical - chance)
     return [
         Hypothesis("initial transform", search.initial_transform),
         Hypothesis("looser shape", search.looser, below=typical),
-        Hypothesis("other polarity", search.other_polarity, prior=UNUSUAL, below=POOR * typical),
+        Hypothesis("other polarity", search.other_polarity, prior=UNUSUAL, below=POOR * typical, above=real),
         Hypothesis("settled pose", search.settled, below=enough),
         Hypothesis("unmirrored", search.unmirrored, prior=UNMIRRORED),
-        Hypothesis("other turns", search.other_turns, prior=UNUSUAL, below=enough),
+        Hypothesis("other turns", search.other_turns, prior=UNUSUAL, below=enough, above=real),
         Hypothesis("other sizes", search.other_sizes, below=enough),
+        Hypothesis("network", search.by_network),
     ]
 
 
@@ -88,7 +92,7 @@ class ImageSearch:
         if finder.framing:
             return finder.framing.pose(subject.picture)
         if subject.marks:
-            return subject.marks.pose(finder.detector.sites, finder.pose.mirror)
+            return subject.marks.pose(finder.detector.sites)
         return finder.pose.ranked(self._poses)[0] if subject.pose is None else subject.pose
 
     @cached_property
@@ -136,6 +140,10 @@ class ImageSearch:
     def other_sizes(self, leader: Attempt) -> Iterator[Attempt]:
         for zoom in (ZOOM, 1 / ZOOM):
             yield from self._resized(leader, zoom)
+
+    def by_network(self, leader: Attempt) -> Iterator[Attempt]:
+        if self.finder.coarse:
+            yield from self.finder.by_network(leader, self.subject.share)
 
     def _resized(self, leader: Attempt, zoom: float) -> Iterator[Attempt]:
         if self._free:

@@ -20,12 +20,14 @@ class Supervision:
     mask : a region of interest on it.
     marks : each marked image's points for the start, ``(landmarks, D)`` and NaN where absent.
     rough : the marks stand for transforms that may be no better than affine.
+    mirror : they may show that an image is mirrored.
     """
 
     reference: str | None = None
     mask: Picture | None = None
     marks: Mapping[str, np.ndarray] = field(default_factory=dict)
     rough: bool = False
+    mirror: bool = True
 
     def landmarks_on(self, names: Mapping[str, object]) -> np.ndarray:
         """The numbers of the landmarks that any of these images has."""
@@ -44,9 +46,9 @@ class Supervision:
     def start_marks(self, name: str, picture: Picture) -> StartMarks | None:
         """If the image has enough marks to start from."""
         if name in self.marks and marked_images(self.marks[name][None])[0]:
-            return StartMarks(self.points_on(name, picture), self.rough)
+            return StartMarks(self.points_on(name, picture), self.rough, self.mirror)
         return None
 
     def of_image(self, name: str) -> Supervision:
         """All that the fit of one image needs, which is little to send to another machine."""
-        return Supervision(marks={name: self.marks[name]} if name in self.marks else {}, rough=self.rough)
+        return replace(self, mask=None, marks={name: self.marks[name]} if name in self.marks else {})

@@ -38,6 +38,7 @@ def judge_fit(
     lengths = template.pool(np.abs([view.features - template.mean, view.features]).sum(1) * model.region) * volumes
     warp = mesh if method == "mesh" else _simpler_fit(model, method, start)
     shape, to_stored = warp(model.shape.sites), picture.to_stored
+    turn = affine.turn_of(affine.fit_affine(model.shape.sites, shape))
     return Fit(
         warp=replace(warp, affine=to_stored @ warp.affine),
         matches=matches.moved(to_stored),
@@ -47,7 +48,7 @@ def judge_fit(
         description_length=float(lengths[0].sum() / (lengths[1].sum() + 1e-9)),
         local=statistics.relative(local).astype(np.float16),
         departure=None if warp is mesh else _departure(warp.regrid(model.frame, coarse.spacing), coarse),
-        turn=affine.turn_of(affine.fit_affine(model.shape.sites, shape)),
+        turn=np.diag([1, -1]) @ turn if picture.mirrored else turn,
         inverted=picture.inverted,
         size=centroid_size(shape) / centroid_size(model.shape.mean) * affine.scale_of(to_stored),
         scores=model.shape.scores(shape),

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -171,6 +171,10 @@ class PoseModel:
     def mirror(self) -> bool:
         """Whether a pose may be mirrored."""
         return bool((np.linalg.det(self.turns) < 0).any())
+
+    def unmirrored(self) -> PoseModel:
+        plain = np.linalg.det(self.turns) > 0
+        return replace(self, turns=self.turns[plain], odds=self.odds[plain])
 
     @cached_property
     def _finder(self) -> SketchFinder:

@@ -158,6 +158,14 @@ class PartDetector:
     def firmness(self) -> np.ndarray:
         return firmness(self.parts.localisability())
 
+    def along(self, warp: Warp, found: Detection) -> Detection:
+        """The start that is `warp`. Of the matches `found`, those that it denies give way to its own places."""
+        to_posed, known = np.linalg.inv(warp.affine), len(found.points)
+        places = affine.apply(to_posed, warp(self.sites[:known]))
+        points = affine.apply(to_posed @ found.warp.affine, found.points)
+        near = np.linalg.norm(points - places, axis=1) < 2 * self.parts.recipe.step * self.noise[:known]
+        return Detection(warp, np.where(near[:, None], points, places), near * found.confidence)
+
     def search(self, picture: Picture, pose: np.ndarray) -> Votes:
         """Find the candidates of every part near its place under `pose`, and let the graphs vote on them."""
         recipe = self.parts.recipe

@@ -1,6 +1,6 @@
 """Starts for one image from a first atlas or a model, each judged after a short dense fit."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -20,30 +20,38 @@ POSE_EXAMPLES = 32
 CROWDED = 0.92
 """A frame whose side is a greater share of the image's leaves no room for a second object."""
 WRONG_TURNS = (1.1, 2.1, -2.4)
+SHAPE_MODES, UNUSUAL_SHAPE, SHAPES = 5, 1.5, 2
+"""Shapes lie this many deviations along each of the first few modes, and the best of them are tried as starts."""
 
 
 @dataclass(frozen=True)
 class Attempt:
-    """A start, the warp that a short fit made of it, and that warp's agreement with the mean and its strain."""
+    """A start, the warp that a short fit made of it, and that warp's agreement with the mean and its strain.
+
+    Its `support` is its agreement by the network's features, times their weight.
+    """
 
     picture: Picture
     start: Detection
     warp: Warp
     agreement: float
     strain: float
+    support: float = 0.0
 
 
 @dataclass(frozen=True)
 class StartFinder:
     """Finds starts with the `pose` model and the `detector`, and lets the `judge` fit them.
 
-    With a `framing`, that gives the pose and the place along the object.
+    With a `framing`, that gives the pose and the place along the object. The `coarse` targets lead from a pose to
+    a start without parts, by the network's features.
     """
 
     pose: PoseModel
     detector: PartDetector
     judge: Target
     framing: Framing | None = None
+    coarse: tuple[Target, ...] = ()
 
     @classmethod
     def learn(
@@ -72,7 +80,21 @@ class StartFinder:
             start = replace(start, warp=self.framing.held(picture, start.warp))
         warp = self.judge.fit(picture, start.warp)
         agreement = self.judge.template.agreement(self.judge.view(picture, warp), share)
-        return Attempt(picture, start, warp, agreement, self.judge.strain(warp))
+        support = self.judge.support(picture, warp, share)
+        return Attempt(picture, start, warp, agreement, self.judge.strain(warp), support)
+
+    def by_network(self, leader: Attempt, share: float) -> Iterator[Attempt]:
+        """From the `leader`'s pose, its own shape, and the set's unusual shapes that the picture is most like."""
+        picture, (whole, *finer) = leader.picture, self.coarse
+        pose = leader.warp.rebased(self.judge.template.structure).affine
+        modes, spacing = self.detector.modes[:SHAPE_MODES], self.detector.spacing
+        shapes = [Warp(pose, np.float32(sign * UNUSUAL_SHAPE) * mode, spacing) for mode in modes for sign in (-1, 1)]
+        shapes.sort(key=lambda warp: -whole.template.agreement(whole.view(picture, warp)))
+        plain = whole.fit(picture, Warp.from_affine(pose, self.detector.frame, spacing))
+        for warp in (leader.warp, plain, *map(Warp.unfolded, shapes[:SHAPES])):
+            for target in finer:
+                warp = target.fit(picture, warp)
+            yield self.judged(picture, self.detector.along(warp, leader.start), share)
 
     def with_polarity(self, picture: Picture, pose: np.ndarray) -> Picture:
         """Inverted if its broad shading opposes the set's. A cut-out is always light on dark."""
@@ -106,4 +128,5 @@ class StartFinder:
     def _best_at(self, picture: Picture, pose: np.ndarray) -> Attempt:
         votes = self.detector.search(picture, pose)
         starts = [votes.usual(), votes.looser()] if votes.dissent else [votes.usual()]
-        return max((self.judged(picture, start) for start in starts), key=lambda attempt: attempt.agreement)
+        plain = replace(self, judge=self.judge.lead_alone)
+        return max((plain.judged(picture, start) for start in starts), key=lambda attempt: attempt.agreement)

@@ -22,19 +22,21 @@ PLACED = 2.0
 class StartMarks:
     """One picture's marks ``(landmarks, D)``, NaN where absent. The landmarks are the first parts of the set.
 
-    If they are `rough`, they stand for a transform that may be no better than affine.
+    If they are `rough`, they stand for a transform that may be no better than affine. With `mirror`, they may
+    show that the picture is mirrored.
     """
 
     points: np.ndarray
     rough: bool = False
+    mirror: bool = True
 
-    def pose(self, sites: np.ndarray, mirror: bool, expected: bool = False) -> np.ndarray:
+    def pose(self, sites: np.ndarray, expected: bool = False) -> np.ndarray:
         """The similarity from their `sites`. It is mirrored as `expected`, unless the other hand fits far better."""
         known = np.flatnonzero(np.isfinite(self.points[:, 0]))
         source, target = sites[known], self.points[known]
         same, other = (affine.fit_similarity(source, target, mirrored=m) for m in (expected, not expected))
         misses = [np.linalg.norm(affine.apply(pose, source) - target) for pose in (same, other)]
-        return other if mirror and misses[1] < 0.5 * misses[0] else same
+        return other if self.mirror and misses[1] < 0.5 * misses[0] else same
 
     def start(self, detector: PartDetector, pose: np.ndarray) -> Detection:
         """The spline through them."""
@@ -57,7 +59,7 @@ def posed_by_marks(posed: PosedSet, marks: np.ndarray, mirror: bool) -> PosedSet
     """Replace the pose of each marked image with the similarity that its marks give."""
     sites, poses = np.nanmedian(_in_frame(posed, marks), 0), posed.poses.copy()
     for k in np.flatnonzero(marked_images(marks)):
-        poses[k] = StartMarks(marks[k]).pose(sites, mirror, expected=bool(np.linalg.det(poses[k]) < 0))
+        poses[k] = StartMarks(marks[k], mirror=mirror).pose(sites, expected=bool(np.linalg.det(poses[k]) < 0))
     return replace(posed, poses=poses)
 
 

@@ -138,6 +138,8 @@ def ranked(new: Sequence[ImageRow], old: Sequence[ImageRow] = (), usual: float |
     The `new` ones get their scale relative to the `usual` size, which by default is their own median.
     """
     usual = usual or float(np.median([row.scale for row in new if row.status in USABLE] or math.nan))
+    if any(row.kind_found for row in old):
+        new = [replace(row, kind_found=1) if row.status in USABLE else row for row in new]
     rows = [*old, *(replace(row, scale=round(row.scale / usual, 3)) for row in _with_duplicates(new, old))]
 
     def worth(row: ImageRow) -> tuple:

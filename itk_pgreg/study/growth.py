@@ -182,4 +182,5 @@ def inputs_to_rebuild(study: Study, arrivals: Arrivals, scale: batch.Scale) -> t
             f"{known.mask}: the mask of this result is gone; put it back, or run register with --overwrite"
         )
     supervision = supervision_of(sources, scales, settings, marks or None, known.reference, known.mask, None)
-    return Inputs(sources, scales, settings, supervision, str(study.folder or "the study")), known.mask
+    where, used = str(study.folder or "the study"), marked.model.network
+    return Inputs(sources, scales, settings, supervision, where, weights=used and used.network), known.mask

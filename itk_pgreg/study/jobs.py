@@ -17,13 +17,16 @@ import SimpleITK as sitk
 from itk_pgreg import __version__
 from itk_pgreg.compute.workers import Workers
 from itk_pgreg.errors import InputError
+from itk_pgreg.io import weights
 from itk_pgreg.io.folder import OutputFolder
 from itk_pgreg.io.images.itk_files import writable
 from itk_pgreg.landmarks.hand_work import Exclusion, undone_in
+from itk_pgreg.model.model import Model
 from itk_pgreg.pipeline.supervision import Supervision
 from itk_pgreg.study import actions, batch
 from itk_pgreg.study.images import FittedImages
 from itk_pgreg.study.journal import Journal
+from itk_pgreg.study.kinds import with_kinds
 from itk_pgreg.study.marked import Marked, MarkReport
 from itk_pgreg.study.sample import Inputs, register_all
 from itk_pgreg.study.schema import Published
@@ -81,9 +84,11 @@ def register_set(
     with to.opened(job, given) as (folder, store):
         journal = to.earlier.journal if to.earlier and not folder else Journal(folder.path if folder else None)
         checkpoint = folder.staging / ".learnt.npz" if folder else None
-        model, rows = register_all(replace(inputs, excluded=_excluded(journal)), store, workers, checkpoint)
-        info = describe_job(dataclasses.asdict(inputs.settings), workers)
-        study = Study(FittedImages(model, rows, store), info, to.reporter)
+        learnt, rows = register_all(replace(inputs, excluded=_excluded(journal)), store, workers, checkpoint)
+        rows = rows if learnt.model.statistics.weak else with_kinds(inputs, rows, workers)
+        info = describe_job(dataclasses.asdict(inputs.settings), learnt.model, workers)
+        info |= {"lacked": learnt.lacked} if learnt.lacked else {}
+        study = Study(FittedImages(learnt.model, rows, store), info, to.reporter)
         study.locations.add(inputs.sources)
         study.locations.reference = inputs.supervision.reference
         study.locations.mask = os.path.abspath(mask) if isinstance(mask, str | os.PathLike) else None
@@ -106,7 +111,7 @@ def label_images(
     with to.opened(job, atlas.folder, given) as (folder, store):
         rows = batch.ranked(batch.fit_all(batch.FitJob(model, method), sources, scales, Supervision(), store, workers))
         batch.refuse_unusable(rows, sum(bool(row.geometry) for row in rows), 1, batch.place_of(given))
-        info = describe_job({"method": method}, workers) | {"atlas": identity}
+        info = describe_job({"method": method}, model, workers) | {"atlas": identity}
         inherited = Published(-1, inherited=marked.points, inherited_map=label_map.digest if label_map else "")
         study = Study(FittedImages(model, rows, store), info, to.reporter, inherited)
         study.locations.add(sources)
@@ -128,9 +133,12 @@ def _excluded(journal: Journal) -> frozenset[str]:
     return frozenset(content for content, excluded in states.items() if excluded)
 
 
-def describe_job(settings: Mapping[str, Any], workers: Workers) -> dict[str, Any]:
+def describe_job(settings: Mapping[str, Any], model: Model, workers: Workers) -> dict[str, Any]:
     """The part of a manifest that says how the result was made."""
     versions = {"itk_pgreg": __version__, "python": platform.python_version(), "SimpleITK": sitk.__version__}
     versions.update(numpy=np.__version__, numba=numba.__version__)
     seconds = {stage: round(value, 2) for stage, value in workers.seconds.items()}
-    return {"settings": dict(settings), "versions": versions, "seconds": seconds}
+    features: dict[str, Any] = {"band": {"weight": 1.0}}
+    if source := model.network:
+        features["network"] = {"weight": round(source.weight, 3), "name": weights.REPOSITORY, "sha256": weights.SHA256}
+    return {"settings": dict(settings), "features": features, "versions": versions, "seconds": seconds}

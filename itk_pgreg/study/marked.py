@@ -1,8 +1,10 @@
 """A result as some list of changes leaves it: its rows, its landmarks and its label maps."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import SimpleITK as sitk
@@ -107,15 +109,20 @@ class Marked:
         """The grid of each image that has transforms, and of the atlas."""
         return {**{row.image: row.geometry for row in self.rows if row.geometry}, ATLAS: atlas_geometry(self.model)}
 
-    def warnings(self, labelled: bool) -> list[str]:
-        """What is wrong with the set as a whole. Images that were only `labelled` had no part in the atlas."""
+    def warnings(self, info: dict[str, Any]) -> list[str]:
+        """What is wrong with the set as a whole. The manifest's `info` names an atlas if it was only labelled."""
         failed, notes = sum(row.status == "failed" for row in self.fitted), []
         if self.model.statistics.weak:
             notes.append("The set as a whole has not registered well: the images share little structure.")
-        if failed > max(2, 0.15 * len(self.fitted)) and not labelled:
+        if kinds := Counter(row.kind_found for row in self.fitted if row.kind_found):
+            counts = ", ".join(f"{count} of kind {kind}" for kind, count in sorted(kinds.items()))
+            notes.append(f"The set holds several kinds of object or view: {counts}. The atlas is of kind 1.")
+        elif failed > max(2, 0.15 * len(self.fitted)) and "atlas" not in info:
             notes.append(
                 f"{failed} of {len(self.fitted)} images do not match the rest: the set may hold two kinds of object."
             )
+        if "lacked" in info:
+            notes.append(f"A network would probably register this set better, but {info['lacked']}.")
         return notes
 
     def has_failed(self, name: str) -> bool:

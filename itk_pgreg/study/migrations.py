@@ -49,9 +49,17 @@ def model_of_version_1(stored: Arrays) -> Component:
     scene = {"scene": stored["model.cutter.scene"]} if cut_out and stored["model.cutter.scene"].size else {}
     framed = bool(np.size(stored.get("model.framing.box", ())))
     means = {_level_at(stored, name)["step"]: name for name in ("bold", "fine", "coarse")}
+    views = [
+        component("mean_view", {"step": step}, arrays_at(stored, f"model.{name}.template", "mean weight"))
+        for step, name in means.items()
+    ]
     return component(
         "model",
-        {"channels": len(stored["model.coarse.template.mean"]), **values_at(stored, "model", "pixel_size calibrated")},
+        {
+            "channels": len(stored["model.coarse.template.mean"]),
+            "hand": None,
+            **values_at(stored, "model", "pixel_size calibrated"),
+        },
         {
             **arrays_at(stored, "model", "radii region"),
             "modes": stored["model.coarse.modes"],
@@ -63,12 +71,7 @@ def model_of_version_1(stored: Arrays) -> Component:
         pose=_pose_model(stored, dimension, band),
         detector=_part_detector(stored, dimension),
         schedule=_schedule(stored, dimension, framed),
-        features=[
-            component(
-                "mean_features", {"step": step}, arrays_at(stored, f"model.{name}.template", "mean weight"), source=band
-            )
-            for step, name in means.items()
-        ],
+        features=component("mean_features", source=band, views=views),
         statistics=component(
             "fit_statistics",
             values_at(stored, "model.standard", "typical spread chance"),
@@ -161,7 +164,7 @@ def index_of_version_1(rows: list[dict[str, Any]]) -> Component:
         rows=[
             component(
                 "image_row",
-                row | {"content": "", "digest": ""},
+                row | {"content": "", "digest": "", "kind_found": None},
                 geometry=[_geometry(row["geometry"])] if row["geometry"] else [],
             )
             for row in rows

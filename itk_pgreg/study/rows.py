@@ -12,7 +12,7 @@ from itk_pgreg.model.fit import FOUND, Fit
 USABLE = ("ok", "doubtful")
 COLUMNS = (
     "image", "id", "status", "reason", "fit", "marking_order", "width", "height", "depth", "mm_per_pixel",
-    "calibration", "turn_degrees", "mirrored", "inverted", "scale",
+    "calibration", "turn_degrees", "mirrored", "inverted", "scale", "kind_found",
 )  # fmt: skip
 
 
@@ -29,6 +29,7 @@ class ImageRow:
     centroid_size : of its dense points, in mm if it is calibrated and otherwise in pixels.
     scores : its place along the shape modes, in standard deviations.
     marking_order : 1 for the image most worth marking. Only ``ok`` and ``doubtful`` images have one.
+    kind_found : in a set of several kinds of object, the number of this one. The atlas is of the first.
     library : of the object that it was given as.
     content, digest : hashes of its pixels and of its working copy. A result of format version 1 lists neither.
     """
@@ -50,6 +51,7 @@ class ImageRow:
     library: str = "SimpleITK"
     content: str = ""
     digest: str = ""
+    kind_found: int | None = None
 
 
 def _cells(row: ImageRow) -> dict[str, object]:
@@ -64,7 +66,8 @@ def write_images_table(path: Path, rows: Sequence[ImageRow], notes: Mapping[str,
     """`notes` are the user's own cells for each image."""
     own = list(dict.fromkeys(column for cells in notes.values() for column in cells if column not in COLUMNS))
     volumes = any(row.geometry and len(row.geometry.shape) == 3 for row in rows)
-    columns = [column for column in COLUMNS if volumes or column != "depth"] + own
+    needed = {"depth": volumes, "kind_found": any(row.kind_found for row in rows)}
+    columns = [column for column in COLUMNS if needed.get(column, True)] + own
     write_table(
         path, columns, (_cells(row) | {name: notes.get(row.image, {}).get(name) for name in own} for row in rows)
     )

@@ -3,15 +3,17 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
 from itk_pgreg.compute.workers import Workers
 from itk_pgreg.errors import InputError
+from itk_pgreg.features.resnet import ResNet
 from itk_pgreg.imaging import affine
 from itk_pgreg.io.folder import write_bytes
-from itk_pgreg.model.model import Model
+from itk_pgreg.io.weights import NoWeights, read_weights
 from itk_pgreg.pipeline.first_atlas import Job
 from itk_pgreg.pipeline.learn import learn
 from itk_pgreg.pipeline.supervision import Supervision
@@ -31,7 +33,7 @@ SAMPLE_BYTES = 600 * 2**20
 class Inputs:
     """What a registration is asked to do. `where` is how a message names the `sources`.
 
-    Pictures with an `excluded` content are fitted, but not learnt from.
+    Pictures with an `excluded` content are fitted, but not learnt from. `weights` are the network, or its folder.
     """
 
     sources: Sequence[Source]
@@ -40,11 +42,12 @@ class Inputs:
     supervision: Supervision
     where: str
     excluded: frozenset[str] = frozenset()
+    weights: ResNet | Path | None = None
 
 
 def register_all(
     inputs: Inputs, store: Store, workers: Workers, checkpoint: Path | None
-) -> tuple[Model, list[ImageRow]]:
+) -> tuple[Learnt, list[ImageRow]]:
     """Learn from a sample, unless the `checkpoint` holds what an interrupted run learnt, and fit the rest."""
     if checkpoint and checkpoint.exists():
         with part_of_result(checkpoint):
@@ -54,20 +57,35 @@ def register_all(
         if checkpoint:
             write_bytes(checkpoint, to_archive(LEARNT.encode(learnt)))
     job, supervision = batch.FitJob(learnt.model, "mesh"), inputs.supervision.keeping(learnt.landmarks)
-    return learnt.model, batch.ranked(batch.fit_all(job, inputs.sources, inputs.scales, supervision, store, workers))
+    return learnt, batch.ranked(batch.fit_all(job, inputs.sources, inputs.scales, supervision, store, workers))
 
 
 def _learn(inputs: Inputs, store: Store, workers: Workers) -> Learnt:
     """Learn from a sample, and store its images' fits."""
+    lacked = []
+
+    @cache
+    def network() -> ResNet | None:
+        try:
+            return inputs.weights if isinstance(inputs.weights, ResNet) else ResNet.of(read_weights(inputs.weights))
+        except NoWeights as error:
+            if inputs.settings.features == "network":
+                raise
+            lacked.append(str(error))
+            return None
+
+    if inputs.settings.features == "network" or inputs.weights:  # so that bad weights stop the job before the work
+        network()
     sources, sample = zip(*read_sample(inputs, workers))
     pictures = {source.name: item.picture for source, item in zip(sources, sample)}
     units = [affine.side_of(item.geometry.spacing_mm) * affine.scale_of(item.picture.to_stored) for item in sample]
     landmarks = inputs.supervision.landmarks_on(pictures)
-    model, fits = learn(Job(pictures, inputs.settings, inputs.supervision.keeping(landmarks), workers), np.array(units))
+    job = Job(pictures, inputs.settings, inputs.supervision.keeping(landmarks), workers, network=network)
+    model, fits = learn(job, np.array(units))
     with workers.stage("transforms", len(sample)):
         fitted = [Fitted(fit, item.geometry, item.content) for fit, item in zip(fits, sample)]
         workers.map(store.put, [source.id for source in sources], fitted, [model.pixel_size] * len(sample))
-    return Learnt(model, landmarks)
+    return Learnt(model, landmarks, "".join(lacked))
 
 
 def read_sample(inputs: Inputs, workers: Workers) -> list[tuple[Source, batch.Opened]]:
@@ -113,5 +131,7 @@ def read_sample(inputs: Inputs, workers: Workers) -> list[tuple[Source, batch.Op
         raise InputError(f"{where}: mixes 2D images, such as {examples[2]}, with volumes, such as {examples[3]}")
     if 3 in examples and settings.parts == "sift":
         raise InputError("--parts sift has no 3D form; use patch parts for volumes")
+    if 3 in examples and settings.features == "network":
+        raise InputError("--features network has no 3D form; volumes are compared by their band-pass")
     channels = 3 if np.mean([item.picture.channels == 3 for _, item in sample]) > 0.8 else 1
     return [(source, replace(item, picture=item.picture.with_channels(channels))) for source, item in sample]

@@ -9,11 +9,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from itk_pgreg.features.band_pass import BandPass
+from itk_pgreg.features.network import NetworkFeatures
+from itk_pgreg.features.resnet import Block, Convolution, ResNet
 from itk_pgreg.foreground.cut_out import Foreground
 from itk_pgreg.foreground.swatches import Swatches
 from itk_pgreg.geometry.graph import Graphs
 from itk_pgreg.groupwise.levels import Level, Schedule
-from itk_pgreg.groupwise.means import MeanFeatures
+from itk_pgreg.groupwise.means import MeanFeatures, MeanView
 from itk_pgreg.io.raster import Geometry, check_size
 from itk_pgreg.landmarks.editions import Edition
 from itk_pgreg.landmarks.label_maps import LabelMap, Segment
@@ -94,10 +96,11 @@ class Index:
 
 @dataclass(frozen=True)
 class Learnt:
-    """What an interrupted registration resumes from: its model, and the numbers of the start marks that it uses."""
+    """What an interrupted registration resumes from: its model, the start marks that it uses, and what it `lacked`."""
 
     model: Model
     landmarks: np.ndarray
+    lacked: str
 
 
 # Features.
@@ -107,7 +110,24 @@ BAND_PASS = Kind(
     BandPass,
     {"inner": float, "outer": float, "energy": float, "floor": float, "sparse": bool, "slope": float},
 )
-SOURCES = (BAND_PASS,)
+CONVOLUTION = Kind("convolution", 1, Convolution, {"stride": int}, ("weights", "bias"))
+BLOCK = Kind(
+    "residual_block",
+    1,
+    Block,
+    parts=dict.fromkeys(("first", "second", "shortcut"), CONVOLUTION),
+    optional=("shortcut",),
+)
+RESNET = Kind("resnet", 1, ResNet, parts={"stem": CONVOLUTION, "blocks": BLOCK}, lists=("blocks",))
+NETWORK = Kind(
+    "network_features",
+    1,
+    NetworkFeatures,
+    {"frame": tuple[int, ...], "weight": float, "border": float},
+    ("components",),
+    {"network": RESNET},
+)
+SOURCES = (BAND_PASS, NETWORK)
 
 # From a picture to its start.
 SWATCHES = Kind("swatches", 1, Swatches, {"shape": tuple[int, ...], "cell": int}, ("ground", "figure"))
@@ -162,8 +182,10 @@ LEVEL = Kind(
         **dict.fromkeys(("guided", "wide"), bool),
     },
 )
-SCHEDULE = Kind("schedule", 1, Schedule, parts={"judge": LEVEL, "final": LEVEL, "fine": LEVEL}, lists=("final", "fine"))
-MEAN_FEATURES = Kind("mean_features", 1, MeanFeatures, {"step": int}, ("mean", "weight"), {"source": SOURCES})
+_PHASES = ("coarse", "final", "fine")
+SCHEDULE = Kind("schedule", 1, Schedule, parts=dict.fromkeys(("judge", *_PHASES), LEVEL), lists=_PHASES)
+MEAN_VIEW = Kind("mean_view", 1, MeanView, {"step": int}, ("mean", "weight"))
+MEAN_FEATURES = Kind("mean_features", 1, MeanFeatures, parts={"source": SOURCES, "views": MEAN_VIEW}, lists=("views",))
 
 # The model.
 WINDOW = Kind("correlation_window", 1, CorrelationWindow, {"reach": float, "floor": float})
@@ -181,7 +203,7 @@ MODEL = Kind(
     "model",
     1,
     Model,
-    {"channels": int, "pixel_size": float, "calibrated": bool},
+    {"channels": int, "pixel_size": float, "calibrated": bool, "hand": tuple[int, int] | None},
     ("radii", "modes", "region", "detail_limit", "mean_image", "start_image"),
     {
         "foreground": FOREGROUND,
@@ -197,7 +219,7 @@ MODEL = Kind(
     optional=("foreground", "framing", "detail_limit"),
     lists=("features",),
 )
-LEARNT = Kind("learnt", 1, Learnt, arrays=("landmarks",), parts={"model": MODEL})
+LEARNT = Kind("learnt", 1, Learnt, {"lacked": str}, ("landmarks",), {"model": MODEL})
 
 # One image.
 GEOMETRY = Kind(
@@ -234,7 +256,7 @@ ROW = Kind(
         **dict.fromkeys(("fit", "description_length", "turn_degrees", "scale", "centroid_size"), float),
         **dict.fromkeys(("mirrored", "inverted"), bool | None),
         "scores": tuple[float, ...],
-        "marking_order": int | None,
+        **dict.fromkeys(("marking_order", "kind_found"), int | None),
     },
     parts={"geometry": GEOMETRY},
     optional=("geometry",),

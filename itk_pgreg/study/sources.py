@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -43,7 +43,7 @@ class Source:
 
     def open(self, trim: bool = True) -> tuple[Picture, Raster]:
         raster = self.read()
-        return Picture.from_pixels(raster.pixels, raster.geometry.axes, trim=trim), raster
+        return replace(Picture.from_pixels(raster.pixels, raster.geometry.axes, trim=trim), hand=raster.hand), raster
 
 
 def _is_path(item: Any) -> bool:

@@ -73,7 +73,7 @@ def supervision_of(
             if not marked or not marked_images(np.array(list(marked.values()))).any():
                 raise InputError("--start landmarks needs an image with at least three points, or four in a volume")
     if mask is None or name is None:
-        return Supervision(name, None, marked, transforms is not None)
+        return Supervision(name, None, marked, transforms is not None, settings.mirror)
     what = str(mask) if isinstance(mask, str | Path) else "the mask"
     inside = read_mask(mask, geometries[name], name)[None]
     if not inside.any():
@@ -83,6 +83,7 @@ def supervision_of(
         None if inside.all() else Picture.from_pixels(inside, geometries[name].axes),
         marked,
         transforms is not None,
+        settings.mirror,
     )
 
 

@@ -3,10 +3,12 @@
 import re
 from dataclasses import dataclass
 
+import numpy as np
 from pydicom.dataset import Dataset
 
 from itk_pgreg.io.dicom.header import functional_groups
 
+_DIRECTIONS = {"L": (1, 0, 0), "R": (-1, 0, 0), "P": (0, 1, 0), "A": (0, -1, 0), "H": (0, 0, 1), "F": (0, 0, -1)}
 _PERSONAL_TAGS = (
     "PatientName", "PatientID", "OtherPatientNames", "PatientBirthName", "ReferringPhysicianName",
     "PerformingPhysicianName", "OperatorsName", "AccessionNumber", "StudyID",
@@ -66,3 +68,13 @@ class Header:
                 pattern="MONOCHROME[12]|RGB|PALETTE COLOR|YBR_(FULL|FULL_422|ICT|RCT)",
             ),
         )
+
+
+def hand_of(dataset: Dataset) -> tuple[int, int]:
+    """Two signs that each change when a film is mirrored: the side of the body, and the side from which it is seen.
+
+    The second is the sense of the patient axis that points into the film (PS3.3 C.7.6.1.1.1). Unknown is 0.
+    """
+    laterality = {"L": 1, "R": -1}.get(Header.of(dataset).laterality, 0)
+    ways = [_DIRECTIONS.get(str(way)[:1].upper()) for way in dataset.get("PatientOrientation") or ()]
+    return laterality, int(np.cross(*ways).sum()) if len(ways) == 2 and all(ways) else 0

@@ -19,6 +19,7 @@ from itk_pgreg.errors import InputError
 from itk_pgreg.imaging import affine
 from itk_pgreg.io.codestreams import Claim, claim_of
 from itk_pgreg.io.dicom.calibration import SPACING_TAGS, Spacing, is_tomogram, spacing_of
+from itk_pgreg.io.dicom.codes import hand_of
 from itk_pgreg.io.dicom.header import check_is_image, discreet, functional_groups, numbers, open_dataset, size_of
 from itk_pgreg.io.dicom.placement import VOLUME_MODALITIES, Planes
 from itk_pgreg.io.images.itk_files import geometry_in_itk, itk_path
@@ -154,7 +155,7 @@ def raster_of(dataset: Dataset, path: Path | None = None) -> Raster:
         values, indices = _values_of(dataset)
         in_itk = _geometry_in_itk(dataset, path) if path else None
         if len(size) == 2:
-            return Raster(values, _plane(size[::-1], spacing, planes, in_itk), indices)
+            return Raster(values, _plane(size[::-1], spacing, planes, in_itk), indices, hand=hand_of(dataset))
         if not planes:
             if not in_itk:
                 raise InputError(f"holds {size[2]} frames and not their places; give it as a file that ITK can open")
