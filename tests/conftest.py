@@ -1,9 +1,17 @@
+import os
+
 import pytest
 
 from itk_pgreg.cli.main import main
 from itk_pgreg.cli.program import tune_process
 
 tune_process()
+
+
+def pytest_configure(config):
+    """Only the tests on real data may use the network's weights, so that the others are the same on any machine."""
+    if config.option.markexpr != "real_data":
+        os.environ.update(HF_HUB_OFFLINE="1", HF_HUB_CACHE=os.devnull)
 
 
 @pytest.fixture

@@ -9,12 +9,16 @@ from itk_pgreg.groupwise.group import AgreementNorm, GroupState
 from itk_pgreg.imaging.filters import smooth
 
 # How far an image's agreement has come from chance toward the set's typical one.
-FAILED, DOUBTFUL = 0.42, 0.8
+FAILED, DOUBTFUL, FLAWLESS = 0.42, 0.8, 0.93
+USUAL_SPREADS = 2.0
+"""An agreement within this many deviations of the typical one is no ground for doubt."""
+BENT, SCATTERED = 2.4, 1.8
+"""A fit that is not flawless is in doubt with this many times the usual strain, or the usual scatter of its starts."""
 UNMATCHED = 0.35
 """A place is unmatched under this share of the correlation that is usual there."""
 MOST_UNMATCHED = 0.12
-WEAK_SET = 0.5
-"""A set with less clarity has not found one common structure."""
+WEAK_SET, WEAK_WITH_NETWORK = 0.5, 0.28
+"""A set with less clarity has not found one common structure. With a network, edges need not bear that out alone."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,8 @@ class FitStatistics:
     ----------
     typical, spread : of the agreement of a whole image.
     chance : the agreement that a fit reaches from a wrong pose. A flexible warp can match some of anything.
+    least_clarity : under this, the whole set is in doubt.
+    strain, scatter : the medians of those of an `Attempt`, or 0 where they are unknown.
     usual : the median correlation in the `window` around each node.
     importance : each node's share of the object's structure.
     """
@@ -50,13 +56,16 @@ class FitStatistics:
     typical: float
     spread: float
     chance: float
+    least_clarity: float
+    strain: float
+    scatter: float
     window: CorrelationWindow
     usual: np.ndarray
     importance: np.ndarray
 
     @classmethod
     def learn(cls, state: GroupState, held: np.ndarray, workers: Workers) -> tuple[FitStatistics, np.ndarray, list]:
-        """Without the chance, and from the nodes that are `held`. Also each image's agreement, whole and local."""
+        """Without chance and scatter, from the nodes that are `held`. Also each image's agreement, whole and local."""
         template, window = state.target.template, CorrelationWindow()
         sums = workers.map(template.sums, [views[0] for views in state.views], state.parts_of_mean)
         agreements, locals_ = np.array(list(map(template.correlation, sums))), list(map(window, sums))
@@ -65,7 +74,12 @@ class FitStatistics:
         usual = np.median([local for local, agreement in zip(locals_, agreements) if agreement >= least], 0)
         importance = template.structure * held * (usual > 0.25)
         importance /= max(importance.sum(), 1e-9)
-        return cls(norm.typical, norm.spread, 0.0, window, usual, importance), agreements, locals_
+        strain = float(np.median(workers.map(state.target.strain, state.group.warps)))
+        return (
+            cls(norm.typical, norm.spread, 0.0, WEAK_SET, strain, 0.0, window, usual, importance),
+            agreements,
+            locals_,
+        )
 
     @property
     def norm(self) -> AgreementNorm:
@@ -73,12 +87,12 @@ class FitStatistics:
 
     @property
     def weak(self) -> bool:
-        return clarity_of(self.typical, self.chance) < WEAK_SET
+        return clarity_of(self.typical, self.chance) < self.least_clarity
 
     @property
     def doubt(self) -> float:
         """From 0 to 1: how far the set falls short of a clear common structure."""
-        return float(np.clip(4 * (1.2 * WEAK_SET - clarity_of(self.typical, self.chance)), 0, 1))
+        return float(np.clip(4 * (1.2 * self.least_clarity - clarity_of(self.typical, self.chance)), 0, 1))
 
     def relative(self, local: np.ndarray) -> np.ndarray:
         """An image's local correlation against the usual one. Where the set has nothing to match, it is about 1."""
@@ -88,7 +102,9 @@ class FitStatistics:
         """How far an agreement has come from chance toward the typical one."""
         return 1 - (self.typical - agreement) / max(self.typical - self.chance, 0.4 * self.typical, 1e-6)
 
-    def verdict(self, agreement: float, local: np.ndarray, inside: np.ndarray) -> tuple[str, str]:
+    def verdict(
+        self, agreement: float, local: np.ndarray, inside: np.ndarray, strain: float = 0.0, scatter: float = 0.0
+    ) -> tuple[str, str]:
         """The status and its reason. `inside` says which nodes lie within the image."""
         share = self.share(agreement)
         cropped = float((self.importance * (1 - inside)).sum())
@@ -102,6 +118,10 @@ class FitStatistics:
             return "doubtful", f"{cropped:.0%} of the object is out of view"
         if unmatched > MOST_UNMATCHED:
             return "doubtful", f"{unmatched:.0%} of the object is covered, unusual or misplaced"
-        if share < DOUBTFUL:
+        if share < DOUBTFUL and agreement < self.typical - USUAL_SPREADS * self.spread:
             return "doubtful", f"fits poorly ({numbers})"
+        if share < FLAWLESS and strain > BENT * self.strain > 0:
+            return "doubtful", f"fits only when bent {strain / self.strain:.1f} times as much as is usual"
+        if share < FLAWLESS and scatter > SCATTERED * self.scatter > 0:
+            return "doubtful", "fits from different starts disagree"
         return "ok", ""

@@ -22,7 +22,7 @@ from itk_pgreg.model.model import Model
 from itk_pgreg.model.object_region import nodes_inside, object_nodes
 from itk_pgreg.model.shape import ShapeModel
 from itk_pgreg.model.stamps import stamp_nodes
-from itk_pgreg.model.statistics import FitStatistics
+from itk_pgreg.model.statistics import WEAK_SET, WEAK_WITH_NETWORK, FitStatistics
 from itk_pgreg.model.veil import WITNESSES, VeiledGroup, filled
 from itk_pgreg.pose.framing import Framing
 from itk_pgreg.starts.finder import StartFinder
@@ -36,7 +36,7 @@ START_EXAMPLES = 40
 class Approach:
     """How a set's images were fitted, which is how new ones will be.
 
-    `hand` is as for `Model`, and `sites` and `radii` are the selected parts'.
+    `hand` is as for `Model`, `sites` and `radii` are the selected parts', and `scatter` is the starts' median.
     """
 
     foreground: Foreground | None
@@ -47,6 +47,7 @@ class Approach:
     radii: np.ndarray
     schedule: Schedule
     mean: EvolvingMean
+    scatter: float
 
 
 def train_model(
@@ -86,7 +87,8 @@ def train_model(
 
     levels, (lead, *others) = schedule.final + schedule.fine, features
     features = completed(lead, levels), *(completed(each, schedule.coarse + levels) for each in others)
-    statistics = replace(statistics, chance=chance())
+    least = WEAK_WITH_NETWORK if schedule.coarse and not approach.framing else WEAK_SET
+    statistics = replace(statistics, chance=chance(), least_clarity=least, scatter=approach.scatter)
     statuses = np.array([statistics.verdict(*row)[0] for row in zip(agreements, locals_, insides)])
     # A set with too few ok images still needs its models, from whatever has not failed.
     good = next(np.flatnonzero(m) for m in (statuses == "ok", statuses != "failed", statuses != "") if m.sum() >= 2)

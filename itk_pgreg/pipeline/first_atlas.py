@@ -103,6 +103,7 @@ class FirstAtlas:
     Attributes
     ----------
     posed : all the images, cut out if there is a `foreground`.
+    references : how many of them gave parts for the start.
     members : the numbers of those in the `state`, whose warps began as the `start`.
     mean : builds their mean from the sources that the set is to be fitted by.
     sites : the places in its frame of the start's selected parts.
@@ -111,6 +112,7 @@ class FirstAtlas:
 
     foreground: Foreground | None
     posed: PosedSet
+    references: int
     members: np.ndarray
     start: Start
     mean: EvolvingMean
@@ -140,23 +142,24 @@ class FirstAtlas:
         return [Attempt(*row, 0.0) for row in zip(group.pictures, starts, group.warps, self.state.agreements)]
 
 
-def first_atlas(job: Job, foreground: Foreground | None, reference: int | None) -> FirstAtlas:
-    """Pose every image, start some of them from the `reference` or the most typical, and fit those to their mean."""
+def first_atlas(job: Job, foreground: Foreground | None, references: int = 1) -> FirstAtlas:
+    """Pose every image, start some of them, and fit those to their mean."""
     settings, workers, count = job.settings, job.workers, len(job.pictures)
     with workers.stage("pose", 3 * count + 24):
         pictures = workers.map(foreground, job.pictures.values()) if foreground else list(job.pictures.values())
-        posed = pose_set(pictures, workers, reference, job.mirror)
+        posed = pose_set(pictures, workers, job.reference, job.mirror)
         if job.points is not None:
             posed = posed_by_marks(posed, job.points, settings.mirror)
-    return atlas_of_posed(job, foreground, posed)
+    return atlas_of_posed(job, foreground, posed, references)
 
 
-def atlas_of_posed(job: Job, foreground: Foreground | None, posed: PosedSet) -> FirstAtlas:
+def atlas_of_posed(job: Job, foreground: Foreground | None, posed: PosedSet, references: int) -> FirstAtlas:
+    """The rest of `first_atlas`, with parts from this many `references`."""
     settings, workers, count = job.settings, job.workers, len(job.pictures)
     members = _members(posed, job) if job.relearn else np.arange(count)
-    with workers.stage("start", (4 * len(members) + 300) * settings.models):
+    with workers.stage("start", (4 * len(members) + 300) * max(settings.models, references)):
         few = posed.subset(members)
-        start = _start(few, None if job.points is None else job.points[members], job)
+        start = _start(few, None if job.points is None else job.points[members], references, job)
     group, mean = Group(few.pictures, start.warps, posed.frame, np.ones(len(members))), job.mean(few)
     first = FIRST_LEVELS[len(posed.frame)]
     levels = first.capture * (settings.start == "affine" or job.supervision.rough) + first.sharpen
@@ -167,7 +170,7 @@ def atlas_of_posed(job: Job, foreground: Foreground | None, posed: PosedSet) -> 
         state = mean.survey(refine(group, levels, mean, workers, watcher), mean.judge, workers)
         if job.relearn and not job.mask and state.norm.typical >= SHOWN:
             state = _around_object(state, mean, workers)
-        return FirstAtlas(foreground, posed, members, start, mean, state, *relearnt(state, start, job))
+        return FirstAtlas(foreground, posed, references, members, start, mean, state, *relearnt(state, start, job))
 
 
 def framed_atlas(atlas: FirstAtlas, framing: Framing, job: Job) -> FirstAtlas:
@@ -193,13 +196,13 @@ def _members(posed: PosedSet, job: Job) -> np.ndarray:
     return np.union1d(better[:FIRST_SET], [posed.typical[0], *marked])
 
 
-def _start(posed: PosedSet, marks: np.ndarray | None, job: Job) -> Start:
+def _start(posed: PosedSet, marks: np.ndarray | None, references: int, job: Job) -> Start:
     if job.settings.start == "affine":
         return start_from_affine(posed, job.workers)
     search = PartSearch(posed, job.mask, job.rng, job.workers)
     if marks is not None:
         return start_from_landmarks(search, marks, job.settings.votes)
-    return start_from_parts(search, job.settings)
+    return start_from_parts(search, job.settings, references)
 
 
 def relearnt(state: GroupState, start: Start, job: Job) -> tuple[np.ndarray, StartFinder, float]:

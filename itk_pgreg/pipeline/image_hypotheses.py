@@ -55,7 +55,9 @@ class Subject:
 def best_start(search: ImageSearch, first: Attempt, norm: AgreementNorm, chance: float) -> Attempt:
     """The start with the best score: agreement after a short fit, times its prior, with support, less bending."""
     hypotheses = [] if search.subject.is_settled else hypotheses_of(search, norm, chance)
-    return choose(first, hypotheses, lambda one: one.agreement, lambda one: STRAIN * one.strain - one.support).candidate
+    best = choose(first, hypotheses, lambda one: one.agreement, lambda one: STRAIN * one.strain - one.support).candidate
+    distances = [search.finder.distance(best.warp, other.warp) for other in search.second_opinions]
+    return replace(best, scatter=float(np.mean(distances or 0)))
 
 
 def hypotheses_of(search: ImageSearch, norm: AgreementNorm, chance: float) -> list[Hypothesis[Attempt]]:
@@ -81,6 +83,7 @@ class ImageSearch:
         self.finder, self.subject = finder, subject
         self._free = not finder.framing
         self._other_poses: list[np.ndarray] = []
+        self.second_opinions: list[Attempt] = []
 
     @cached_property
     def _poses(self) -> Poses:
@@ -143,7 +146,9 @@ class ImageSearch:
 
     def by_network(self, leader: Attempt) -> Iterator[Attempt]:
         if self.finder.coarse:
-            yield from self.finder.by_network(leader, self.subject.share)
+            attempts = list(self.finder.by_network(leader, self.subject.share))
+            self.second_opinions = [leader, *attempts]
+            yield from attempts
 
     def _resized(self, leader: Attempt, zoom: float) -> Iterator[Attempt]:
         if self._free:

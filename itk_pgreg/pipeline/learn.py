@@ -44,7 +44,10 @@ def learn(job: Job, units: np.ndarray) -> tuple[Model, list[Fit]]:
         before, anchors, radii = [each.warp for each in starts], finder.detector.anchors, first.start.radii
         sites, moved = (carried(points, before, group.warps) for points in (first.sites, anchors))
         matches = [PartMatches.of(each.start, anchors, len(radii)).anchored_at(moved) for each in starts]
-        approach = Approach(first.foreground, finder.framing, job.mirror, job.hand, sites, radii, schedule, mean)
+        scatter = float(np.median([each.scatter for each in starts]))
+        approach = Approach(
+            first.foreground, finder.framing, job.mirror, job.hand, sites, radii, schedule, mean, scatter
+        )
         return *train_model(group, matches, approach, units, job.rng, job.workers), matches
 
     basis = Basis(finder, None, first.chance, schedule, mean, conclude)
@@ -58,5 +61,5 @@ def _sides_settled(first: FirstAtlas, job: Job) -> tuple[FirstAtlas, Job]:
     if any(picture.mirrored for picture in job.pictures.values()):
         return best_first_atlas(job), job
     if not first.finder.framing and (np.linalg.det(first.posed.poses) < 0).any():
-        return first_atlas(job, first.foreground, int(first.posed.typical[0])), job
+        return first_atlas(job, first.foreground, first.references), job
     return replace(first, finder=replace(first.finder, pose=first.finder.pose.unmirrored())), job

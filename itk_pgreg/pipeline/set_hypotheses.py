@@ -1,10 +1,7 @@
 """The ways in which a whole set might hide what its images share, and the choice of a first atlas among them."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
-
-import numpy as np
 
 from itk_pgreg.foreground.cut_out import Foreground
 from itk_pgreg.model.statistics import WEAK_SET, clarity_of
@@ -16,6 +13,8 @@ CLEAR = 0.85
 """Images that typically agree this well with their first atlas hide nothing, however plain they are."""
 UNCLEAR, REFERENCES = 0.62, 3
 """Under this clarity the reference may be to blame, and this many are tried in all."""
+SEVERAL = 1.15
+"""The prior of letting each image take the best of their starts. Clarity is too noisy to show what that mends."""
 FIXED_SCENE = 10.0
 """The prior of cutting out of a scene that keeps still. The scene would agree better than any object does."""
 OUTLINES = 0.8
@@ -26,7 +25,7 @@ FRAMING = 3.0
 
 def best_first_atlas(job: Job) -> FirstAtlas:
     """The one with the best score: its clarity, times its prior."""
-    return choose(first_atlas(job, None, job.reference), hypotheses_of(job), _clarity).candidate
+    return choose(first_atlas(job, None), hypotheses_of(job), _clarity).candidate
 
 
 def _clarity(atlas: FirstAtlas) -> float:
@@ -36,7 +35,7 @@ def _clarity(atlas: FirstAtlas) -> float:
 def hypotheses_of(job: Job) -> list[Hypothesis[FirstAtlas]]:
     return [
         Hypothesis("fixed scene", partial(_out_of_fixed_scene, job), prior=FIXED_SCENE),
-        Hypothesis("other references", partial(_other_references, job), below=UNCLEAR),
+        Hypothesis("other references", partial(_other_references, job), below=UNCLEAR, prior=SEVERAL),
         Hypothesis("outlines", partial(_outlines, job), prior=OUTLINES, below=WEAK_SET),
         Hypothesis("framing", partial(_framed, job), prior=FRAMING, below=WEAK_SET),
     ]
@@ -46,15 +45,12 @@ def _out_of_fixed_scene(job: Job, _: FirstAtlas) -> Iterator[FirstAtlas]:
     with job.workers.stage("pose"):
         foreground = None if job.mask else Foreground.for_fixed_scene(list(job.pictures.values()), job.workers)
     if foreground:
-        yield first_atlas(job, foreground, job.reference)
+        yield first_atlas(job, foreground)
 
 
 def _other_references(job: Job, leader: FirstAtlas) -> Iterator[FirstAtlas]:
-    posed = leader.posed
     if _may_hide(job, leader) and job.settings.start == "parts" and job.points is None and not job.mask:
-        for other in posed.typical[1:REFERENCES]:
-            typical = np.r_[other, posed.typical[posed.typical != other]]
-            yield atlas_of_posed(job, leader.foreground, replace(posed, typical=typical))
+        yield atlas_of_posed(job, leader.foreground, leader.posed, REFERENCES)
 
 
 def _outlines(job: Job, leader: FirstAtlas) -> Iterator[FirstAtlas]:
@@ -63,7 +59,7 @@ def _outlines(job: Job, leader: FirstAtlas) -> Iterator[FirstAtlas]:
         with job.workers.stage("pose"):
             crisp = Foreground().finds_outlines(list(job.pictures.values()), job.workers)
         if crisp:
-            yield first_atlas(job, Foreground(), job.reference)
+            yield first_atlas(job, Foreground())
 
 
 def _framed(job: Job, leader: FirstAtlas) -> Iterator[FirstAtlas]:

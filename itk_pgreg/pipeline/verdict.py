@@ -30,7 +30,8 @@ def judge_fit(
     picture, template, statistics = start.picture, model.judge.template, model.statistics
     sums, coarse = template.sums(view, share), mesh.regrid(model.frame, template.level.spacing)
     agreement, local = template.correlation(sums), statistics.window(sums)
-    status, reason = statistics.verdict(agreement, local, nodes_inside(picture, coarse))
+    inside, strain = nodes_inside(picture, coarse), model.judge.strain(coarse)
+    status, reason = statistics.verdict(agreement, local, inside, strain, start.scatter)
     may_repeat = status != "failed" and not statistics.weak
     if may_repeat and statistics.share(model.finder.second_object(picture, mesh)) > SECOND_OBJECT:
         status, reason = "doubtful", "shows two such objects, of which one was fitted"

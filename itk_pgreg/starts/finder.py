@@ -28,7 +28,8 @@ SHAPE_MODES, UNUSUAL_SHAPE, SHAPES = 5, 1.5, 2
 class Attempt:
     """A start, the warp that a short fit made of it, and that warp's agreement with the mean and its strain.
 
-    Its `support` is its agreement by the network's features, times their weight.
+    Its `support` is its agreement by the network's features, times their weight. Its `scatter` is how far the
+    network's starts lie from it, in frame pixels, once it has been chosen.
     """
 
     picture: Picture
@@ -37,6 +38,7 @@ class Attempt:
     agreement: float
     strain: float
     support: float = 0.0
+    scatter: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -95,6 +97,11 @@ class StartFinder:
             for target in finer:
                 warp = target.fit(picture, warp)
             yield self.judged(picture, self.detector.along(warp, leader.start), share)
+
+    def distance(self, warp: Warp, other: Warp) -> float:
+        """Between two warps on the judge's grid, on average where there is structure, in frame pixels."""
+        gaps = np.linalg.norm(warp.positions() - other.positions(), axis=0) / affine.scale_of(warp.affine)
+        return float(np.average(gaps, weights=self.judge.template.structure**2 + 1e-9))
 
     def with_polarity(self, picture: Picture, pose: np.ndarray) -> Picture:
         """Inverted if its broad shading opposes the set's. A cut-out is always light on dark."""

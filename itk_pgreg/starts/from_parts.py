@@ -117,10 +117,10 @@ def _models(search: PartSearch, reference: int, count: int, settings: Settings) 
     return models
 
 
-def start_from_parts(search: PartSearch, settings: Settings) -> Start:
+def start_from_parts(search: PartSearch, settings: Settings, fewest_references: int = 1) -> Start:
     posed, workers = search.posed, search.workers
-    references = posed.typical[: -(-settings.models // MODELS_PER_REFERENCE)]
-    counts = map(len, np.array_split(range(settings.models), len(references)))
+    references = posed.typical[: max(fewest_references, -(-settings.models // MODELS_PER_REFERENCE))]
+    counts = map(len, np.array_split(range(max(settings.models, len(references))), len(references)))
     models = [model for row in zip(references, counts) for model in _models(search, *row, settings)]
     first, *others = (Start.from_matches(model, posed.poses, posed.frame, workers) for model in models)
     if not others:

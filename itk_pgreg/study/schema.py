@@ -193,7 +193,7 @@ STATISTICS = Kind(
     "fit_statistics",
     1,
     FitStatistics,
-    {"typical": float, "spread": float, "chance": float},
+    dict.fromkeys(("typical", "spread", "chance", "least_clarity", "strain", "scatter"), float),
     ("usual", "importance"),
     {"window": WINDOW},
 )

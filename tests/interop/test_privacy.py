@@ -87,7 +87,7 @@ def test_the_atlas_is_flat_where_the_labels_lie(result):
 
 def test_the_model_holds_no_picture_of_the_labels(result):
     model, places = result.model, label_places(result)
-    for each in model.features:
+    for each in model.features[0].views:
         there = each.mean[0][tuple((places // each.step).T)]
         assert np.abs(there).max() < 0.05 * np.abs(each.mean).max()
 

@@ -69,7 +69,8 @@ def test_a_wrong_first_pose_is_overturned(atlas, hand, wrong):
     search = ImageSearch(finder, Subject(picture, pose=pose @ finder.about_centre(wrong)))
     first = search.likeliest()
     assert (
-        miss(atlas, first, joints) > 5 and miss(atlas, best_start(search, first, atlas.model.mean.norm), joints) < 1.5
+        miss(atlas, first, joints) > 5
+        and miss(atlas, best_start(search, first, atlas.model.mean.norm, atlas.model.statistics.chance), joints) < 1.5
     )
 
 
@@ -77,7 +78,7 @@ def test_a_wrong_polarity_is_overturned(atlas, hand):
     (picture, joints, pose), finder = hand, atlas.model.finder
     misled = replace(finder, pose=replace(finder.pose, mean_shading=-finder.pose.mean_shading))
     first = (search := ImageSearch(misled, Subject(picture, pose=pose))).likeliest()
-    best = best_start(search, first, atlas.model.mean.norm)
+    best = best_start(search, first, atlas.model.mean.norm, atlas.model.statistics.chance)
     assert first.picture.inverted and not best.picture.inverted and miss(atlas, best, joints) < 1.5
 
 
@@ -87,4 +88,6 @@ def test_poses_are_sought_once_however_many_hypotheses_are_tried(atlas, monkeypa
     noise = ImageSearch(
         atlas.model.finder, Subject(Picture.from_pixels(np.random.default_rng(0).random((1, 200, 200))))
     )
-    assert best_start(noise, noise.likeliest(), atlas.model.mean.norm).agreement < 0.3 and calls == [1]
+    assert best_start(
+        noise, noise.likeliest(), atlas.model.mean.norm, atlas.model.statistics.chance
+    ).agreement < 0.3 and calls == [1]

@@ -101,7 +101,7 @@ def test_the_dense_stage_minimises_the_sum_of_its_terms(atlas, fitted):
 class Blind:
     """A feature source that sees nothing, and counts the pictures that it prepares."""
 
-    prepared = 0
+    prepared, finest, weight = 0, 1, 1.0
 
     def prepare(self, picture):
         self.prepared += 1
@@ -116,6 +116,6 @@ def test_a_second_feature_source_goes_through_learning_and_labelling(monkeypatch
     monkeypatch.setattr(first_atlas, "dense_sources", lambda dimension: (*dense_sources(dimension), blind))
     atlas = itk_pgreg.register(images, threads=1)
     assert group_errors(atlas, truth).mean() < 0.5 and blind.prepared == 4
-    assert [each.step for each in atlas.model.features if each.source is blind] == [2, 1]
+    assert [view.step for view in atlas.model.features[1].views] == [2, 1]
     itk_pgreg.pipeline.fit.fit_to_model(atlas.model, Picture.from_pixels(new[0][None]))
     assert blind.prepared == 5
