@@ -5,7 +5,7 @@ SLICER_ENV ?= .venv-slicer
 BIN := .venv/bin
 DATA ?= ../shared/data
 
-.PHONY: test test-slicer demo lint accuracy examples benchmark thesis
+.PHONY: test test-slow test-slicer demo lint accuracy examples benchmark thesis
 
 $(BIN)/.installed: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
@@ -15,6 +15,9 @@ $(BIN)/.installed: pyproject.toml
 test: $(BIN)/.installed
 	$(BIN)/python -m compileall -q itk_pgreg
 	$(BIN)/python -m pytest --quiet --numprocesses auto --maxprocesses 4 --dist worksteal
+
+test-slow: $(BIN)/.installed
+	$(BIN)/python -m pytest --quiet --numprocesses auto --maxprocesses 4 --dist worksteal -m slow
 
 $(SLICER_ENV)/.installed: wrapping/PGReg/Testing/requirements.txt
 	$(PYTHON312) -m venv --clear $(SLICER_ENV)

@@ -24,7 +24,7 @@ STRIDE = 8
 """Of the network's second stage. The third has twice that."""
 LIKE_POSE = 0.3
 """A look serves any pose that moves no corner of the frame by more than this share of its side."""
-TO_RGB = np.float32([[1, 1, 1], [1, -1, 0], [2 / 3, 2 / 3, -4 / 3]])
+TO_RGB = np.array([[1, 1, 1], [1, -1, 0], [2 / 3, 2 / 3, -4 / 3]], np.float32)
 """From the channels of a `Picture`."""
 
 

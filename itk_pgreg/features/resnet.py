@@ -7,7 +7,7 @@ from functools import cached_property, reduce
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-MEAN, DEVIATION = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
+MEAN, DEVIATION = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)
 """Of the red, green and blue of the photographs that the network was trained on."""
 WINDOWS = 1024
 """About this many windows are copied out at a time, so that they stay in the cache."""

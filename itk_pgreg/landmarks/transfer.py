@@ -18,6 +18,8 @@ DOUBT = 0.03
 """A landmark whose expected error is greater is doubtful."""
 NEIGHBOURHOOD = 0.05
 """How far a correction by hand carries to the other landmarks of its image."""
+BESIDE = 0.07
+"""A landmark that matches less than is usual is doubtful this near a place that matches nothing."""
 USUAL = 0.8
 """A place matches as well as is usual with this share of the set's correlation there."""
 SOURCES = {"automatic": "transferred", "placed": "manual", "absent": "manual", "accepted": "accepted"}
@@ -47,6 +49,13 @@ def fit_errors(model: Model, fit: Fit, points: np.ndarray) -> tuple[np.ndarray, 
     return np.hypot(affine.side_of(model.frame) * errors, departure), relative
 
 
+def _beside_unmatched(model: Model, fit: Fit, points: np.ndarray) -> np.ndarray:
+    """Where part of an object is missing, its last landmark is drawn to the stump, and half matches there."""
+    places = np.argwhere(fit.local < UNMATCHED) * model.schedule.judge.spacing
+    gaps = np.linalg.norm(points[:, None] - places, axis=-1)
+    return (gaps < BESIDE * affine.side_of(model.frame)).any(1)
+
+
 @dataclass(frozen=True)
 class Transferred:
     """The landmarks of one image: stored indices ``(n, D)``, errors in its pixels, and each one's status and source."""
@@ -73,7 +82,8 @@ def transfer(
         points += covariance @ np.linalg.solve(covariance[held] + np.eye(held.sum()), (own - points)[held])
     statuses = np.full(len(points), fit.status, object)
     if fit.status != "failed":
-        statuses[(relative < UNMATCHED) | (errors > DOUBT * side)] = "doubtful"
+        unmatched = (relative < UNMATCHED) | ((relative < USUAL) & _beside_unmatched(model, fit, atlas.points))
+        statuses[unmatched | (errors > DOUBT * side)] = "doubtful"
         statuses[np.minimum(points + 0.5, np.array(shape) - 0.5 - points).min(1) < 0] = "out_of_view"
     points[held], statuses[held], statuses[states == "absent"], errors[states == "placed"] = (
         own[held],

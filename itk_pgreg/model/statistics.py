@@ -74,7 +74,8 @@ class FitStatistics:
         usual = np.median([local for local, agreement in zip(locals_, agreements) if agreement >= least], 0)
         importance = template.structure * held * (usual > 0.25)
         importance /= max(importance.sum(), 1e-9)
-        strain = float(np.median(workers.map(state.target.strain, state.group.warps)))
+        plane = len(template.frame) == 2  # the limit on strain is known for plane images alone
+        strain = float(np.median(workers.map(state.target.strain, state.group.warps))) if plane else 0.0
         return (
             cls(norm.typical, norm.spread, 0.0, WEAK_SET, strain, 0.0, window, usual, importance),
             agreements,

@@ -49,7 +49,8 @@ def _out_of_fixed_scene(job: Job, _: FirstAtlas) -> Iterator[FirstAtlas]:
 
 
 def _other_references(job: Job, leader: FirstAtlas) -> Iterator[FirstAtlas]:
-    if _may_hide(job, leader) and job.settings.start == "parts" and job.points is None and not job.mask:
+    unguided = job.settings.start == "parts" and job.points is None and not job.mask
+    if _may_hide(job, leader) and unguided and len(leader.posed.frame) == 2:
         yield atlas_of_posed(job, leader.foreground, leader.posed, REFERENCES)
 
 

@@ -183,4 +183,4 @@ def inputs_to_rebuild(study: Study, arrivals: Arrivals, scale: batch.Scale) -> t
         )
     supervision = supervision_of(sources, scales, settings, marks or None, known.reference, known.mask, None)
     where, used = str(study.folder or "the study"), marked.model.network
-    return Inputs(sources, scales, settings, supervision, where, weights=used and used.network), known.mask
+    return Inputs(sources, scales, settings, supervision, where, weights=used.network if used else None), known.mask

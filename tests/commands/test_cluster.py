@@ -20,6 +20,8 @@ from itk_pgreg.compute import remote
 from itk_pgreg.compute.workers import Workers
 from itk_pgreg.interop.dask_executor import DaskExecutor
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def address():

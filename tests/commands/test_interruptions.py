@@ -73,6 +73,7 @@ def differences(first, second):
     return sorted(name for name in {*first, *second} if first.get(name) != second.get(name))
 
 
+@pytest.mark.slow
 def test_register_picks_up_after_a_kill_and_after_ctrl_c(pgreg, study, tmp_path):
     out, command = tmp_path / "out", ("register", study[0] / "new", "--sample", 2, "--threads")
     assert outcome(start(signal.SIGKILL, ".learnt.npz", (*command, 2, "-o", out))) == (-signal.SIGKILL, "")
@@ -84,6 +85,7 @@ def test_register_picks_up_after_a_kill_and_after_ctrl_c(pgreg, study, tmp_path)
     assert differences(out, tmp_path / "whole") == []
 
 
+@pytest.mark.slow
 def test_an_overwrite_by_label_keeps_the_old_result_and_other_runs_out_until_it_ends(pgreg, study, atlas, tmp_path):
     command = "label", study[0] / "atlas", *sorted((study[0] / "new").iterdir())[:2], "--overwrite", "-o"
     with files_limited_to(20_000):

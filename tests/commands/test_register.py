@@ -88,6 +88,7 @@ def test_a_damaged_or_newer_result_says_so(pgreg, study, atlas, tmp_path):
     assert "newer" in pgreg(*command, status=2).err
 
 
+@pytest.mark.slow
 def test_an_interrupted_job_resumes_to_the_same_result_unless_an_input_changed(study, tmp_path):
     images, stages = shutil.copytree(study[0] / "images", tmp_path / "images"), []
 

@@ -138,12 +138,14 @@ def test_text_off_the_object_is_in_no_array_and_no_picture(planting, tmp_path):
     assert worst_leak(itk_pgreg.register(planted.images, output=tmp_path), planted.inks) < LIMIT
 
 
+@pytest.mark.slow
 def test_without_the_veils_the_text_is_found(tmp_path, monkeypatch):
     monkeypatch.setattr("itk_pgreg.model.veil.UNUSUAL", 1e6)
     planted = PLANTINGS["beside two"](generated(8))
     assert worst_leak(itk_pgreg.register(planted.images, output=tmp_path), planted.inks) > 0.5
 
 
+@pytest.mark.slow
 def test_text_on_a_new_film_is_not_in_the_report_of_label_and_the_hand_is(tmp_path):
     films = generated(10)
     planted = by_the_hand({name: films.pop(name) for name in ("hand_8", "hand_9")}, 1, upright=True, size=26)
@@ -161,10 +163,12 @@ def test_what_is_hidden_has_no_part_in_what_fills_it():
     np.testing.assert_allclose(filled(grey, seen), 0.25, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_card_in_a_fixed_scene_is_not_shared_even_by_a_model_that_came_with_the_scene(tmp_path):
-    planted = card_in_scene(9, width=400)
-    new = dict([planted.images.popitem()])
-    planted.inks.popitem()
+    planted = card_in_scene(12, width=400)
+    new = dict(planted.images.popitem() for _ in range(4))
+    for name in new:
+        del planted.inks[name]
     atlas = itk_pgreg.register(planted.images, output=tmp_path / "atlas")
     assert atlas.model.foreground.swatches and worst_leak(atlas, planted.inks) < LIMIT
 
@@ -173,11 +177,11 @@ def test_a_card_in_a_fixed_scene_is_not_shared_even_by_a_model_that_came_with_th
         with_model(atlas, replace(atlas.model, foreground=Foreground.for_fixed_scene(pictures, workers)))
     result = atlas.label(new, output=tmp_path / "labelled")
     atlas.save(tmp_path / "copy")
-    truth = scenes("apparatus", 9, 400)[1]
+    truth = scenes("apparatus", 12, 400)[1]
     mean = np.mean([atlas.warp_points(truth[name], name) for name in planted.images], 0)
 
     def error(labelled):
-        return np.linalg.norm(labelled.warp_points(mean, None, *new) - truth[next(iter(new))], axis=1).mean()
+        return np.linalg.norm([labelled.warp_points(mean, None, name) - truth[name] for name in new], axis=2).mean()
 
     for folder in "atlas", "labelled", "copy":
         shared = itk_pgreg.load(tmp_path / folder)

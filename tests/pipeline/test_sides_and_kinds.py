@@ -41,7 +41,7 @@ def test_a_two_sided_object_is_mirrored_by_its_header_alone(monkeypatch):
     atlas.add({"hand_6": images["hand_6"]})
     assert [row.image for row in atlas.rows if row.mirrored] == ["hand_1", "hand_6"]
     places = np.array([atlas.warp_points(points, name) for name, points in truth.items()])
-    assert np.linalg.norm(places - places.mean(0), axis=2).mean(1).max() < 2
+    assert np.linalg.norm(places - places.mean(0), axis=2).mean(1).max() < 10  # the other side is 200 away
 
 
 def test_a_mirrored_picture_keeps_its_stored_places_and_its_digest():

@@ -42,6 +42,15 @@ def test_registration(name, settings, mean, worst, tmp_path):
         assert np.abs(bone_slopes(true, found) - 1).max() <= 0.1 and abs(variance_ratio(true, found) - 1) <= 0.15
 
 
+@pytest.mark.parametrize(("name", "mean"), [("leaves", 3.5), ("photos", 9.4), ("teeth", 6.6), ("chests", 0.91)])
+def test_sets_that_need_the_network(name, mean, tmp_path):
+    atlas = itk_pgreg.register(DATA / name / "images", output=tmp_path)
+    figures = score(DATA / name, tmp_path)
+    assert figures["dice_mean"] >= mean if name == "chests" else figures["group_mean"] <= mean
+    assert "network" in atlas.info["features"] and not atlas.warnings and not any(row.mirrored for row in atlas.rows)
+    assert sum(row.status == "ok" for row in atlas.rows) >= 0.7 * len(atlas)
+
+
 def test_volumes(tmp_path):
     itk_pgreg.register(DATA / "hippocampi" / "images", output=tmp_path)
     assert score(DATA / "hippocampi", tmp_path)["dice_mean"] >= 0.84
@@ -75,8 +84,10 @@ def test_strangers_and_a_film_of_two_hands_are_named():
     assert {row.image for row in atlas.rows if "two such objects" in row.reason} == set(pairs)
 
 
-def test_two_kinds_of_object_are_announced():
-    assert itk_pgreg.register(first_of("hands", 15) + first_of("heads", 15)).warnings
+def test_two_kinds_of_object_are_told_apart():
+    atlas = itk_pgreg.register(first_of("hands", 15) + first_of("heads", 15))
+    kinds = [{atlas.row(path.name).kind_found for path in first_of(name, 15)} for name in ("hands", "heads")]
+    assert atlas.warnings and sorted(map(sorted, kinds)) == [[1], [2]]
 
 
 def test_five_hands(tmp_path):

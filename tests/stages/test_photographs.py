@@ -15,11 +15,12 @@ from itk_pgreg.pose.framing import Framing
 from itk_pgreg.transforms.warp import Warp
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_photographs_register_and_their_saved_atlas_labels_another(kind, tmp_path):
     images, truth = scenes(kind, 11, width=320)
     (name, new), true = images.popitem(), truth.popitem()[1]
-    itk_pgreg.register(images, output=tmp_path)
+    itk_pgreg.register(images, output=tmp_path, features="band")
     atlas, diagonal = itk_pgreg.load(tmp_path), np.linalg.norm(np.ptp(true, axis=0))
     assert group_errors(atlas, truth).mean() < 0.015 * diagonal and not atlas.warnings
     assert bool(atlas.model.foreground and atlas.model.foreground.swatches) == (kind == "apparatus")

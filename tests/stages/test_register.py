@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import SimpleITK as sitk
-from hands import group_errors, hands
+from hands import group_errors, hands, table
 from scipy import ndimage
 
 import itk_pgreg
@@ -37,6 +37,7 @@ def test_the_affine_start_works_while_the_fingers_keep_still():
     assert group_errors(itk_pgreg.register(still, start="affine"), truth).mean() < 0.5
 
 
+@pytest.mark.slow
 def test_the_affine_start_fails_on_spread_fingers_where_parts_succeed():
     sets = [hands(10, seed, size=200, spread=1.3) for seed in range(4)]
     affine, parts = (
@@ -113,6 +114,7 @@ def test_a_set_with_nothing_in_common_says_so():
     assert "as a whole" in atlas.warnings[0] and all(row.status != "ok" for row in atlas.rows)
 
 
+@pytest.mark.slow
 def test_an_object_that_differs_from_its_ground_only_in_colour():
     def painted(image):
         hue = image.astype(float) - 128
@@ -137,9 +139,21 @@ def test_volumes_in_any_axis_order():
         itk_pgreg.register({**images, "flat": IMAGES["hand_0"]})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_jointed_volumes_that_are_mostly_noise_register(seed):
     volumes, truth = hands(6, seed, size=96, dimension=3, spread=1.3)
     atlas = itk_pgreg.register(volumes)
     assert group_errors(atlas, truth).mean() < 2.5
     assert {(row.status, row.mirrored) for row in atlas.rows} == {("ok", False)}
+
+
+def test_landmarks_on_a_missing_finger_are_doubtful(tmp_path):
+    images, (x, y) = dict(list(IMAGES.items())[:7]), np.indices((256, 256))[::-1]
+    joints = TRUTH["hand_2"]
+    tip = int(joints[:, 1].argmin())
+    gone = np.hypot(x - joints[tip, 0], y - joints[tip, 1]) < 24
+    images["hand_2"] = np.where(gone, np.percentile(images["hand_2"], 30), images["hand_2"])
+    itk_pgreg.register(images, output=tmp_path, landmarks={"hand_0": TRUTH["hand_0"]})
+    statuses = [row["status"] for row in table(tmp_path / "landmarks.csv") if row["image"] == "hand_2"]
+    assert statuses[tip] == "doubtful" and statuses.count("ok") > len(joints) / 2

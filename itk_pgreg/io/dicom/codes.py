@@ -76,5 +76,5 @@ def hand_of(dataset: Dataset) -> tuple[int, int]:
     The second is the sense of the patient axis that points into the film (PS3.3 C.7.6.1.1.1). Unknown is 0.
     """
     laterality = {"L": 1, "R": -1}.get(Header.of(dataset).laterality, 0)
-    ways = [_DIRECTIONS.get(str(way)[:1].upper()) for way in dataset.get("PatientOrientation") or ()]
-    return laterality, int(np.cross(*ways).sum()) if len(ways) == 2 and all(ways) else 0
+    ways = [_DIRECTIONS.get(str(way)[:1].upper(), (0, 0, 0)) for way in dataset.get("PatientOrientation") or ()]
+    return laterality, int(np.cross(ways[0], ways[1]).sum()) if len(ways) == 2 else 0

@@ -63,7 +63,11 @@ def _slices(roi: ImagejRoi, count: int) -> np.ndarray:
 def read(path: Path) -> Iterator[Placed]:
     count = curves = 0
     for number, roi in enumerate(_selections(path), 1):
-        if (kind := roi.roitype.name) not in _POINTS + _CURVES or not len(points := np.array(roi.coordinates(), float)):
+        if (kind := roi.roitype.name) not in _POINTS + _CURVES:
+            continue
+        with np.errstate(invalid="ignore"):  # a damaged number is named below
+            points = np.array(roi.coordinates(), float)
+        if not len(points):
             continue
         if not np.isfinite(points).all():
             raise InputError(f"selection {number} is damaged")
