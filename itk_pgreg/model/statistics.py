@@ -9,7 +9,7 @@ from itk_pgreg.groupwise.group import AgreementNorm, GroupState
 from itk_pgreg.imaging.filters import smooth
 
 # How far an image's agreement has come from chance toward the set's typical one.
-FAILED, DOUBTFUL, FLAWLESS = 0.42, 0.8, 0.93
+FAILED, DOUBTFUL, FLAWLESS = 0.42, 0.8, 0.88
 USUAL_SPREADS = 2.0
 """An agreement within this many deviations of the typical one is no ground for doubt."""
 BENT, SCATTERED = 2.4, 1.8

@@ -17,7 +17,7 @@ from itk_pgreg.transforms.warp import Warp
 
 SCALE, MOST = 3.5, 4.0
 """The weight is `SCALE` times the square of what the band-pass leaves unexplained over what it explains."""
-PAYS = 0.2
+PAYS = 0.5
 """A lower weight changes too little to be worth the network's time."""
 LED = 0.985
 """The prior of fits that the network has led. It gains a little on any fit, merely by being asked."""
