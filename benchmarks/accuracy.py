@@ -36,7 +36,7 @@ def measure(folder, result, *options):
     seconds = pgreg("register", folder / "images", "-o", result, "--overwrite", *options)[0]
     atlas, labels = itk_pgreg.load(result), (folder / "labels").is_dir()
     each = dice_of_each(folder, result) if labels else score_landmarks(folder, result, per_image=True)
-    figures, rows = np.array(list(each.values())), [atlas.row(name) for name in each]
+    figures, rows = np.array(list(each.values())), [atlas.row(name.partition(".")[0]) for name in each]
     errors = 1 - figures if labels else figures
     flagged = np.array([row.status != "ok" and "as a whole" not in row.reason for row in rows])
     wrong, sound = errors > 3 * np.median(errors), errors < 1.25 * np.median(errors)
