@@ -5,6 +5,7 @@ label maps, the error is one less the Dice.
 """
 
 import argparse
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -28,6 +29,8 @@ def folder_of(name, data, scratch):
         return data / name
     source, changes, count = COPIES[name]
     perturb(data / source, scratch / name, changes, count=count)
+    for image in () if changes else (scratch / name / "images").iterdir():  # the copies have lost their colour
+        shutil.copyfile(data / source / "images" / image.name, image)
     return scratch / name
 
 

@@ -62,6 +62,7 @@ def test_a_mirrored_picture_keeps_its_stored_places_and_its_digest():
         ({"ImageLaterality": "B", "PatientOrientation": ["R", "H"]}, (0, 1)),
         ({"PatientOrientation": ["H", "LP"]}, (0, 1)),
         ({"PatientOrientation": ["L", "R"]}, (0, 0)),
+        ({"PatientOrientation": ["R", "P"], "ImageOrientationPatient": [-1, 0, 0, 0, 1, 0]}, (0, 0)),
         ({"PatientOrientation": "L"}, (0, 0)),
     ],
 )

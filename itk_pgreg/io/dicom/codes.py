@@ -77,4 +77,5 @@ def hand_of(dataset: Dataset) -> tuple[int, int]:
     """
     laterality = {"L": 1, "R": -1}.get(Header.of(dataset).laterality, 0)
     ways = [_DIRECTIONS.get(str(way)[:1].upper(), (0, 0, 0)) for way in dataset.get("PatientOrientation") or ()]
-    return laterality, int(np.cross(ways[0], ways[1]).sum()) if len(ways) == 2 else 0
+    placed = dataset.get("ImageOrientationPatient")  # then its axes have turned it over already
+    return laterality, int(np.cross(ways[0], ways[1]).sum()) if len(ways) == 2 and not placed else 0
