@@ -52,7 +52,7 @@ class Set:
         if "marked" in options:
             options["landmarks"] = dict(list(self.truth.items())[: options.pop("marked")])
         start = time.perf_counter()
-        atlas = itk_pgreg.register(self.folder / "images", **options)
+        atlas = itk_pgreg.register(self.folder / "images", features="band", **options)
         seconds = time.perf_counter() - start
         curves = 4 if self.name == "spines" else None
         errors = itk_pgreg.evaluate(atlas, self.truth, scale=self.scale, curve_size=curves).errors
@@ -84,7 +84,7 @@ class Set:
 
         with Workers() as workers:
             learn(
-                Job(dict(zip(self.truth, pictures)), itk_pgreg.Settings(**options), Supervision(), workers, record),
+                Job(dict(zip(self.truth, pictures)), itk_pgreg.Settings(features="band", **options), Supervision(), workers, record),
                 units,
             )
         return " ".join(f"{error:.2f}" for error in errors)

@@ -132,6 +132,7 @@ PLANTINGS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("planting", PLANTINGS)
 def test_text_off_the_object_is_in_no_array_and_no_picture(planting, tmp_path):
     planted = PLANTINGS[planting](generated(8))

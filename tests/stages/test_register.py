@@ -13,6 +13,7 @@ from itk_pgreg.imaging.filters import smooth
 IMAGES, TRUTH = hands(10)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("settings", "limit"),
     [
