@@ -84,7 +84,13 @@ class Set:
 
         with Workers() as workers:
             learn(
-                Job(dict(zip(self.truth, pictures)), itk_pgreg.Settings(features="band", **options), Supervision(), workers, record),
+                Job(
+                    dict(zip(self.truth, pictures)),
+                    itk_pgreg.Settings(features="band", **options),
+                    Supervision(),
+                    workers,
+                    record,
+                ),
                 units,
             )
         return " ".join(f"{error:.2f}" for error in errors)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from huggingface_hub import hf_hub_download
 from labelling import split, write_suggested_marks
 from perturb import CHANGES, perturb
 from PIL import Image
@@ -12,6 +13,7 @@ from score import score, score_marks
 from untidy import bone_slopes, transferred, variance_ratio, verdicts
 
 import itk_pgreg
+from itk_pgreg.io import weights
 
 pytestmark = pytest.mark.real_data
 DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
@@ -42,11 +44,13 @@ def test_registration(name, settings, mean, worst, tmp_path):
         assert np.abs(bone_slopes(true, found) - 1).max() <= 0.1 and abs(variance_ratio(true, found) - 1) <= 0.15
 
 
-@pytest.mark.parametrize(("name", "mean"), [("leaves", 3.5), ("photos", 9.4), ("teeth", 6.6), ("chests", 0.91)])
-def test_sets_that_need_the_network(name, mean, tmp_path):
+@pytest.mark.parametrize(("name", "limit"), [("leaves", 3.5), ("photos", 7.8), ("teeth", 6.2), ("chests", 0.91)])
+def test_sets_that_need_the_network(name, limit, tmp_path):
+    """By the median, since one odd image can go either way from one processor to another."""
+    hf_hub_download(weights.REPOSITORY, weights.FILE, revision=weights.REVISION)  # however slow the connection is
     atlas = itk_pgreg.register(DATA / name / "images", output=tmp_path)
     figures = score(DATA / name, tmp_path)
-    assert figures["dice_mean"] >= mean if name == "chests" else figures["group_mean"] <= mean
+    assert figures["dice_mean"] >= limit if name == "chests" else figures["group_median"] <= limit
     assert "network" in atlas.info["features"] and not atlas.warnings and not any(row.mirrored for row in atlas.rows)
     assert sum(row.status == "ok" for row in atlas.rows) >= 0.7 * len(atlas)
 
