@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from itk_pgreg.features.defaults import dense_sources
 from itk_pgreg.groupwise.group import Group, GroupState
 from itk_pgreg.groupwise.levels import SCHEDULES, cascaded, for_framing, for_network
 from itk_pgreg.model.fit import Fit, PartMatches
@@ -30,13 +31,10 @@ def learn(job: Job, units: np.ndarray) -> tuple[Model, list[Fit]]:
     """
     first, job = _sides_settled(best_first_atlas(job), job)
     first = with_network(first, job)
-    finder, frame, mean = (
-        first.finder,
-        first.state.group.frame,
-        replace(job.mean(first.posed), sources=first.mean.sources),
-    )
-    schedule = for_framing(SCHEDULES[len(frame)]) if finder.framing else SCHEDULES[len(frame)]
-    schedule = for_network(schedule) if finder.coarse else schedule
+    finder, frame = first.finder, first.state.group.frame
+    mean = job.mean(first.posed, *dense_sources(len(frame)), *first.mean.sources[1:])
+    schedule = for_network(SCHEDULES[len(frame)]) if finder.coarse else SCHEDULES[len(frame)]
+    schedule = for_framing(schedule) if finder.framing else schedule
     schedule = cascaded(schedule, frame) if job.settings.regulariser == "cascade" else schedule
 
     def conclude(group: Group, starts: list[Attempt]) -> tuple[Model, GroupState, list[PartMatches]]:

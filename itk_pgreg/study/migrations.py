@@ -13,7 +13,16 @@ from itk_pgreg.study.components import Component
 
 type Arrays = Mapping[str, np.ndarray]
 
-_LEVEL = {"reach": 0, "rounds": 1, "iterations": 1, "caution": 1.0, "ring": 0, "guided": True, "wide": False}
+_LEVEL = {
+    "membrane": 0.15,
+    "reach": 0,
+    "rounds": 1,
+    "iterations": 1,
+    "caution": 1.0,
+    "ring": 0,
+    "guided": True,
+    "wide": False,
+}
 _FINAL = {
     2: [{"step": 2, "cell": 4, "reach": 4, "stiffness": 0.15}],
     3: [{"step": 2, "cell": 2, "stiffness": 0.3, "iterations": 2}],

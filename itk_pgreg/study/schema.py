@@ -178,7 +178,7 @@ LEVEL = Kind(
     Level,
     {
         **dict.fromkeys(("step", "cell", "reach", "rounds", "iterations", "ring"), int),
-        **dict.fromkeys(("stiffness", "caution"), float),
+        **dict.fromkeys(("stiffness", "membrane", "caution"), float),
         **dict.fromkeys(("guided", "wide"), bool),
     },
 )
