@@ -121,6 +121,8 @@ class FitStatistics:
             return "doubtful", f"{unmatched:.0%} of the object is covered, unusual or misplaced"
         if share < DOUBTFUL and agreement < self.typical - USUAL_SPREADS * self.spread:
             return "doubtful", f"fits poorly ({numbers})"
+        if share < FLAWLESS and agreement < self.typical - self.spread and unmatched > MOST_UNMATCHED / 2:
+            return "doubtful", f"fits less well than most, and {unmatched:.0%} of the object matches nothing"
         if share < FLAWLESS and strain > BENT * self.strain > 0:
             return "doubtful", f"fits only when bent {strain / self.strain:.1f} times as much as is usual"
         if share < FLAWLESS and scatter > SCATTERED * self.scatter > 0:
