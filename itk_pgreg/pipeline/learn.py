@@ -42,9 +42,9 @@ def learn(job: Job, units: np.ndarray) -> tuple[Model, list[Fit]]:
         before, anchors, radii = [each.warp for each in starts], finder.detector.anchors, first.start.radii
         sites, moved = (carried(points, before, group.warps) for points in (first.sites, anchors))
         matches = [PartMatches.of(each.start, anchors, len(radii)).anchored_at(moved) for each in starts]
-        scatter = float(np.median([each.scatter for each in starts]))
+        usual = np.median([(each.scatter, each.support) for each in starts], 0).tolist()
         approach = Approach(
-            first.foreground, finder.framing, job.mirror, job.hand, sites, radii, schedule, mean, scatter
+            first.foreground, finder.framing, job.mirror, job.hand, sites, radii, schedule, mean, *usual
         )
         return *train_model(group, matches, approach, units, job.rng, job.workers), matches
 

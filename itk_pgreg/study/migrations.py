@@ -84,7 +84,7 @@ def model_of_version_1(stored: Arrays) -> Component:
         statistics=component(
             "fit_statistics",
             values_at(stored, "model.standard", "typical spread chance")
-            | {"least_clarity": 0.5, "strain": 0.0, "scatter": 0.0},
+            | {"least_clarity": 0.5, "strain": 0.0, "scatter": 0.0, "support": 0.0},
             arrays_at(stored, "model.standard", "usual importance"),
             window=component("correlation_window", {"reach": 1.2, "floor": 0.02}),
         ),

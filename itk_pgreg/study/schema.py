@@ -193,7 +193,7 @@ STATISTICS = Kind(
     "fit_statistics",
     1,
     FitStatistics,
-    dict.fromkeys(("typical", "spread", "chance", "least_clarity", "strain", "scatter"), float),
+    dict.fromkeys(("typical", "spread", "chance", "least_clarity", "strain", "scatter", "support"), float),
     ("usual", "importance"),
     {"window": WINDOW},
 )
