@@ -22,7 +22,7 @@ from itk_pgreg.transforms.warp import Warp
 
 GRIDS = [(7, 9), (5, 6, 4)]
 
-MEMBRANE = 0.3
+MEMBRANE = 0.15
 
 
 def noise(*shape, seed=0):
