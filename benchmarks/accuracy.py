@@ -56,6 +56,7 @@ def main():
     parser.add_argument("--sets", nargs="+", default=(*SETS, *COPIES))
     parser.add_argument("--seeds", nargs="+", type=int, default=(0, 1, 2))
     parser.add_argument("--features", default="auto")
+    parser.add_argument("--references", action="store_true", help="name another reference with each seed")
     arguments = parser.parse_args()
     columns = (
         "Set, Mean, Each seed, Median, Worst image, Seconds, Mirrored, Wrong flagged, Sound flagged, Runs in doubt"
@@ -63,8 +64,12 @@ def main():
     print("|", columns.replace(",", " |"), "|\n" + "|---" * 10 + "|")
     with tempfile.TemporaryDirectory() as scratch:
         for name in arguments.sets:
-            folder, options = folder_of(name, arguments.data, Path(scratch)), ("--features", arguments.features)
-            runs = [measure(folder, Path(scratch, "result"), "--seed", seed, *options) for seed in arguments.seeds]
+            folder, runs = folder_of(name, arguments.data, Path(scratch)), []
+            images = sorted((folder / "images").iterdir())
+            for seed, reference in zip(arguments.seeds, images[:: len(images) // len(arguments.seeds)]):
+                options = "--seed", seed, "--features", arguments.features
+                options += ("--reference", reference) * arguments.references
+                runs.append(measure(folder, Path(scratch, "result"), *options))
             (mean, median, worst, seconds), counts = np.mean([r[0] for r in runs], 0), np.sum([r[1] for r in runs], 0)
             cells = name, f"{mean:.3f}", ", ".join(f"{r[0][0]:.3f}" for r in runs), f"{median:.3f}", f"{worst:.2f}"
             cells += f"{seconds:.0f}", counts[0], "{} of {}".format(*counts[1:3]), "{} of {}".format(*counts[3:5])

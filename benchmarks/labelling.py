@@ -29,7 +29,7 @@ def split(folder):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of annotated sets")
-    parser.add_argument("--sets", nargs="+", default=("hands", "heads", "wings", "spines"))
+    parser.add_argument("--sets", nargs="+", default=("hands", "heads", "wings", "teeth", "leaves", "photos", "spines"))
     arguments = parser.parse_args()
     print(
         "| set | one marked | ten, mesh | ten, aam | ten, tps | most missing % | s, one image | s, each further |\n"

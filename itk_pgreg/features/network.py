@@ -89,10 +89,8 @@ class NetworkFeatures:
     def view(self, prepared: Looks, warp: Warp, shape: Sequence[int], step: float) -> FeatureView:
         look, places = self._look_for(prepared, warp.affine), warp.field(shape, step)
         features = smooth(look.features, 0.7) if step > 1.5 * STRIDE else look.features
-        values, inside = (
-            sample(features, affine.apply_to_field(look.to_features, places)),
-            prepared.picture.view(places, 0)[1],
-        )
+        values = sample(features, affine.apply_to_field(look.to_features, places))
+        inside = prepared.picture.view(places, 0)[1]
         values *= inside / np.sqrt(energy_of(values) + np.float32(1e-3))
         return FeatureView(values, inside)
 

@@ -16,6 +16,7 @@ class Level:
     step : frame pixels in one pixel of this level.
     cell : level pixels between nodes.
     stiffness : weight of the bending energy.
+    membrane : weight of stretching, as a share of that. It keeps points from sliding along an outline.
     reach : how far the local re-search looks, in level pixels. With 0 the level descends the gradient instead.
     rounds : how often the mean is rebuilt.
     iterations : steps for each image in a round.
@@ -28,6 +29,7 @@ class Level:
     step: int
     cell: int
     stiffness: float
+    membrane: float = 0.15
     reach: int = 0
     rounds: int = 1
     iterations: int = 1
@@ -100,6 +102,7 @@ POLISH = Level(step=1, cell=4, stiffness=0.25, iterations=4, guided=False)
 NETWORK_WHOLE = Level(step=16, cell=2, reach=4, stiffness=1.0, rounds=3)
 NETWORK_LIMBS = Level(step=8, cell=2, reach=4, stiffness=0.15, caution=0.6, rounds=2)
 NETWORK_SETTLE = Level(step=8, cell=2, reach=2, stiffness=0.1, caution=0.6, rounds=2)
+TAUT = 0.45
 
 # A volume's frame has far fewer pixels to a side.
 VOLUME_CAPTURE = Level(step=4, cell=2, reach=2, stiffness=1.0, rounds=2)
@@ -123,16 +126,16 @@ SCHEDULES = {
 
 def for_framing(schedule: Schedule) -> Schedule:
     """A set that starts from its framing has no fine detail that corresponds, and must keep its place."""
-    return replace(_without_wide(schedule), fine=())
+    return replace(schedule, final=schedule.final[:1], fine=())
 
 
 def for_network(schedule: Schedule) -> Schedule:
-    """Its starts have looked far already, and where edges agree poorly, a wide search lets structures slide."""
-    return replace(_without_wide(schedule), coarse=NETWORK_LEVELS.capture)
-
-
-def _without_wide(schedule: Schedule) -> Schedule:
-    return replace(schedule, final=tuple(level for level in schedule.final if not level.wide))
+    """Where edges agree poorly, structures slide. So stretching costs more, and no wide search has small cells."""
+    final, fine = (
+        tuple(replace(level, membrane=TAUT) for level in levels)
+        for levels in ((FINAL_SEARCH, FINAL_SEARCH, WIDE_FOR_JUNCTIONS), schedule.fine)
+    )
+    return replace(schedule, coarse=NETWORK_LEVELS.capture, final=final, fine=fine)
 
 
 def cascaded(schedule: Schedule, frame: Sequence[int]) -> Schedule:

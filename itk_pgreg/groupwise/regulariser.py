@@ -9,7 +9,6 @@ import numpy as np
 from itk_pgreg.compute.jit import inlined, kernel
 from itk_pgreg.compute.simd import LANES, filled, load, store, total
 
-MEMBRANE = 0.15
 MODE_COST = 0.1
 """What one deviation along a shape mode costs, as a share of a typical mode's bending."""
 
@@ -74,11 +73,11 @@ class Regulariser:
     relief: np.ndarray
 
     @classmethod
-    def bending(cls, weights: np.ndarray) -> Regulariser:
-        """Squared second differences and a little of the first, with a weight at each node."""
+    def bending(cls, weights: np.ndarray, membrane: float) -> Regulariser:
+        """Squared second differences and `membrane` times the first, with a weight at each node."""
         units = np.eye(weights.ndim, dtype=int)
         stencils = [(1.0, [(0 * e, 1), (e, -2), (2 * e, 1)]) for e in units]
-        stencils += [(MEMBRANE, [(0 * e, 1), (e, -1)]) for e in units]
+        stencils += [(membrane, [(0 * e, 1), (e, -1)]) for e in units]
         stencils += [(2.0, [(0 * a, 1), (a, -1), (b, -1), (a + b, 1)]) for a, b in itertools.combinations(units, 2)]
         strides = np.array([math.prod(weights.shape[axis + 1 :]) for axis in range(weights.ndim)])
         diagonals = {0: np.zeros(weights.shape, np.float32)}

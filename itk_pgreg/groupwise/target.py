@@ -43,7 +43,8 @@ class Target:
     def regulariser(self) -> Regulariser:
         """Softer where the images agree on nothing, so that fingers can spread."""
         firmness = SOFT + (1 - SOFT) * self.template.structure**2
-        return Regulariser.bending(self.template.level.stiffness * self.template.unit * firmness).allowing(self.modes)
+        level = self.template.level
+        return Regulariser.bending(level.stiffness * self.template.unit * firmness, level.membrane).allowing(self.modes)
 
     @cached_property
     def lead_alone(self) -> Target:
@@ -70,9 +71,8 @@ class Target:
         for _ in range(level.iterations):
             observed = [*observed, *(term.observe(picture, warp) for term in terms[len(observed) :])]
             if level.reach:
-                pull = self.lead.search.pull(
-                    reduce(operator.add, (t.evidence(each) for t, each in zip(terms, observed)))
-                )
+                evidence = reduce(operator.add, (term.evidence(each) for term, each in zip(terms, observed)))
+                pull = self.lead.search.pull(evidence)
             else:
                 pull = reduce(operator.add, (term.pull(each) for term, each in zip(terms, observed)))
             warp, observed = descend(warp, pull, self.regulariser, level, self.template.unit), ()

@@ -14,6 +14,8 @@ USUAL_SPREADS = 2.0
 """An agreement within this many deviations of the typical one is no ground for doubt."""
 BENT, SCATTERED = 2.4, 1.8
 """A fit that is not flawless is in doubt with this many times the usual strain, or the usual scatter of its starts."""
+VOUCHED = 0.8
+"""With this share of the usual support from the network, an image does not fail, whatever its edges say."""
 UNMATCHED = 0.35
 """A place is unmatched under this share of the correlation that is usual there."""
 MOST_UNMATCHED = 0.12
@@ -48,7 +50,7 @@ class FitStatistics:
     typical, spread : of the agreement of a whole image.
     chance : the agreement that a fit reaches from a wrong pose. A flexible warp can match some of anything.
     least_clarity : under this, the whole set is in doubt.
-    strain, scatter : the medians of those of an `Attempt`, or 0 where they are unknown.
+    strain, scatter, support : the medians of those of an `Attempt`, or 0 where they are unknown.
     usual : the median correlation in the `window` around each node.
     importance : each node's share of the object's structure.
     """
@@ -59,13 +61,14 @@ class FitStatistics:
     least_clarity: float
     strain: float
     scatter: float
+    support: float
     window: CorrelationWindow
     usual: np.ndarray
     importance: np.ndarray
 
     @classmethod
     def learn(cls, state: GroupState, held: np.ndarray, workers: Workers) -> tuple[FitStatistics, np.ndarray, list]:
-        """Without chance and scatter, from the nodes that are `held`. Also each image's agreement, whole and local."""
+        """Without what starts tell, from the nodes that are `held`. Also each image's agreement, whole and local."""
         template, window = state.target.template, CorrelationWindow()
         sums = workers.map(template.sums, [views[0] for views in state.views], state.parts_of_mean)
         agreements, locals_ = np.array(list(map(template.correlation, sums))), list(map(window, sums))
@@ -77,7 +80,7 @@ class FitStatistics:
         plane = len(template.frame) == 2  # the limit on strain is known for plane images alone
         strain = float(np.median(workers.map(state.target.strain, state.group.warps))) if plane else 0.0
         return (
-            cls(norm.typical, norm.spread, 0.0, WEAK_SET, strain, 0.0, window, usual, importance),
+            cls(norm.typical, norm.spread, 0.0, WEAK_SET, strain, 0.0, 0.0, window, usual, importance),
             agreements,
             locals_,
         )
@@ -104,13 +107,21 @@ class FitStatistics:
         return 1 - (self.typical - agreement) / max(self.typical - self.chance, 0.4 * self.typical, 1e-6)
 
     def verdict(
-        self, agreement: float, local: np.ndarray, inside: np.ndarray, strain: float = 0.0, scatter: float = 0.0
+        self,
+        agreement: float,
+        local: np.ndarray,
+        inside: np.ndarray,
+        strain: float = 0.0,
+        scatter: float = 0.0,
+        support: float = 0.0,
     ) -> tuple[str, str]:
         """The status and its reason. `inside` says which nodes lie within the image."""
         share = self.share(agreement)
         cropped = float((self.importance * (1 - inside)).sum())
         unmatched = float((self.importance * inside * (self.relative(local) < UNMATCHED)).sum())
         numbers = f"fit {agreement:.2f}, where {self.typical:.2f} is typical"
+        if share < FAILED and support > VOUCHED * self.support > 0:
+            return "doubtful", f"has the atlas's form, but not its detail ({numbers})"
         if share < FAILED:
             return "failed", f"does not look like the atlas ({numbers})"
         if self.weak:
@@ -121,6 +132,8 @@ class FitStatistics:
             return "doubtful", f"{unmatched:.0%} of the object is covered, unusual or misplaced"
         if share < DOUBTFUL and agreement < self.typical - USUAL_SPREADS * self.spread:
             return "doubtful", f"fits poorly ({numbers})"
+        if share < FLAWLESS and agreement < self.typical - self.spread and unmatched > MOST_UNMATCHED / 2:
+            return "doubtful", f"fits less well than most, and {unmatched:.0%} of the object matches nothing"
         if share < FLAWLESS and strain > BENT * self.strain > 0:
             return "doubtful", f"fits only when bent {strain / self.strain:.1f} times as much as is usual"
         if share < FLAWLESS and scatter > SCATTERED * self.scatter > 0:

@@ -36,7 +36,7 @@ START_EXAMPLES = 40
 class Approach:
     """How a set's images were fitted, which is how new ones will be.
 
-    `hand` is as for `Model`, `sites` and `radii` are the selected parts', and `scatter` is the starts' median.
+    `hand` is as for `Model`, `sites` and `radii` are the selected parts', and the last two are the starts' medians.
     """
 
     foreground: Foreground | None
@@ -48,6 +48,7 @@ class Approach:
     schedule: Schedule
     mean: EvolvingMean
     scatter: float
+    support: float
 
 
 def train_model(
@@ -88,7 +89,9 @@ def train_model(
     levels, (lead, *others) = schedule.final + schedule.fine, features
     features = completed(lead, levels), *(completed(each, schedule.coarse + levels) for each in others)
     least = WEAK_WITH_NETWORK if schedule.coarse and not approach.framing else WEAK_SET
-    statistics = replace(statistics, chance=chance(), least_clarity=least, scatter=approach.scatter)
+    statistics = replace(
+        statistics, chance=chance(), least_clarity=least, scatter=approach.scatter, support=approach.support
+    )
     statuses = np.array([statistics.verdict(*row)[0] for row in zip(agreements, locals_, insides)])
     # A set with too few ok images still needs its models, from whatever has not failed.
     good = next(np.flatnonzero(m) for m in (statuses == "ok", statuses != "failed", statuses != "") if m.sum() >= 2)

@@ -7,8 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from itk_pgreg.compute.workers import Workers
-from itk_pgreg.features.defaults import dense_sources
+from itk_pgreg.features.defaults import first_source
 from itk_pgreg.features.resnet import ResNet
+from itk_pgreg.features.source import FeatureSource
 from itk_pgreg.foreground.cut_out import Foreground
 from itk_pgreg.groupwise.driver import Watcher, refine, steps_of
 from itk_pgreg.groupwise.group import Group, GroupState
@@ -91,9 +92,9 @@ class Job:
     def marks(self) -> list[StartMarks | None]:
         return [self.supervision.start_marks(*item) for item in self.pictures.items()]
 
-    def mean(self, posed: PosedSet) -> EvolvingMean:
+    def mean(self, posed: PosedSet, *sources: FeatureSource) -> EvolvingMean:
         region = (self.mask, int(posed.typical[0])) if self.mask else None
-        return EvolvingMean(dense_sources(len(posed.frame)), SCHEDULES[len(posed.frame)].judge, region)
+        return EvolvingMean(sources, SCHEDULES[len(posed.frame)].judge, region)
 
 
 @dataclass(frozen=True)
@@ -160,7 +161,10 @@ def atlas_of_posed(job: Job, foreground: Foreground | None, posed: PosedSet, ref
     with workers.stage("start", (4 * len(members) + 300) * max(settings.models, references)):
         few = posed.subset(members)
         start = _start(few, None if job.points is None else job.points[members], references, job)
-    group, mean = Group(few.pictures, start.warps, posed.frame, np.ones(len(members))), job.mean(few)
+    group, mean = (
+        Group(few.pictures, start.warps, posed.frame, np.ones(len(members))),
+        job.mean(few, first_source(len(posed.frame))),
+    )
     first = FIRST_LEVELS[len(posed.frame)]
     levels = first.capture * (settings.start == "affine" or job.supervision.rough) + first.sharpen
     with workers.stage("first fit", steps_of(group, levels) + 6 * len(members)):

@@ -46,17 +46,24 @@ class Basis:
     conclude: Callable[[Group, list[Attempt]], tuple[Model, GroupState, list[PartMatches]]]
 
 
+def start_images(
+    subjects: list[Subject], finder: StartFinder, norm: AgreementNorm | None, chance: float, workers: Runner
+) -> tuple[Group, list[Attempt]]:
+    """Each image's best start. The arguments are as for `Basis`."""
+    searches = [ImageSearch(finder, subject) for subject in subjects]
+    starts = workers.map(ImageSearch.likeliest, searches)
+    norm = norm or AgreementNorm.of(np.array([start.agreement for start in starts]))
+    starts = workers.map(partial(best_start, norm=norm, chance=chance), searches, starts)
+    shares = shares_of(np.array([start.agreement for start in starts]))
+    return Group([s.picture for s in starts], [s.warp for s in starts], finder.detector.frame, shares), starts
+
+
 def fit_images(
     subjects: list[Subject], basis: Basis, workers: Runner, method: str = "mesh", watcher: Watcher | None = None
 ) -> tuple[Model, list[Fit]]:
     """Choose each image's start, fit it level by level, and judge it."""
     with workers.stage("relearn", 2 * len(subjects)):
-        searches = [ImageSearch(basis.finder, subject) for subject in subjects]
-        starts = workers.map(ImageSearch.likeliest, searches)
-        norm = basis.norm or AgreementNorm.of(np.array([start.agreement for start in starts]))
-        starts = workers.map(partial(best_start, norm=norm, chance=basis.chance), searches, starts)
-    shares = shares_of(np.array([start.agreement for start in starts]))
-    group = Group([s.picture for s in starts], [s.warp for s in starts], basis.finder.detector.frame, shares)
+        group, starts = start_images(subjects, basis.finder, basis.norm, basis.chance, workers)
     if watcher:
         watcher(group)
     for stage, levels in ("final fit", basis.schedule.final), ("fine fit", basis.schedule.fine):

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from itk_pgreg.features.defaults import dense_sources
 from itk_pgreg.groupwise.group import Group, GroupState
 from itk_pgreg.groupwise.levels import SCHEDULES, cascaded, for_framing, for_network
 from itk_pgreg.model.fit import Fit, PartMatches
@@ -30,13 +31,10 @@ def learn(job: Job, units: np.ndarray) -> tuple[Model, list[Fit]]:
     """
     first, job = _sides_settled(best_first_atlas(job), job)
     first = with_network(first, job)
-    finder, frame, mean = (
-        first.finder,
-        first.state.group.frame,
-        replace(job.mean(first.posed), sources=first.mean.sources),
-    )
-    schedule = for_framing(SCHEDULES[len(frame)]) if finder.framing else SCHEDULES[len(frame)]
-    schedule = for_network(schedule) if finder.coarse else schedule
+    finder, frame = first.finder, first.state.group.frame
+    mean = job.mean(first.posed, *dense_sources(len(frame)), *first.mean.sources[1:])
+    schedule = for_network(SCHEDULES[len(frame)]) if finder.coarse else SCHEDULES[len(frame)]
+    schedule = for_framing(schedule) if finder.framing else schedule
     schedule = cascaded(schedule, frame) if job.settings.regulariser == "cascade" else schedule
 
     def conclude(group: Group, starts: list[Attempt]) -> tuple[Model, GroupState, list[PartMatches]]:
@@ -44,9 +42,9 @@ def learn(job: Job, units: np.ndarray) -> tuple[Model, list[Fit]]:
         before, anchors, radii = [each.warp for each in starts], finder.detector.anchors, first.start.radii
         sites, moved = (carried(points, before, group.warps) for points in (first.sites, anchors))
         matches = [PartMatches.of(each.start, anchors, len(radii)).anchored_at(moved) for each in starts]
-        scatter = float(np.median([each.scatter for each in starts]))
+        usual = np.median([(each.scatter, each.support) for each in starts], 0).tolist()
         approach = Approach(
-            first.foreground, finder.framing, job.mirror, job.hand, sites, radii, schedule, mean, scatter
+            first.foreground, finder.framing, job.mirror, job.hand, sites, radii, schedule, mean, *usual
         )
         return *train_model(group, matches, approach, units, job.rng, job.workers), matches
 

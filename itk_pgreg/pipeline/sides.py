@@ -10,6 +10,8 @@ JURIES = (2, 10)
 """How many images are tried mirrored: first a few, and then more unless those are clear."""
 CLEAR, TELLING = 0.4, 0.22
 """What mirroring takes from an image's agreement, as a share: enough from each of a few, and from three in four."""
+STEADY = 5.0
+"""A smaller loss tells the sides apart too, if it is this many times its deviation among the images."""
 
 
 def is_two_sided(atlas: FirstAtlas, job: Job) -> bool:
@@ -32,7 +34,8 @@ def is_two_sided(atlas: FirstAtlas, job: Job) -> bool:
         losses = job.workers.map(loss, best[:few])
         if min(losses) < CLEAR:
             losses += job.workers.map(loss, best[few:more])
-    return bool(np.percentile(losses, 25) < TELLING)
+    steady = np.mean(losses) > (STEADY + 10 / len(losses)) * np.std(losses, ddof=1)  # a few images must show more
+    return bool(np.percentile(losses, 25) < TELLING and not steady)
 
 
 def one_handed(job: Job) -> Job:

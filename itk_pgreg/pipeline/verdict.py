@@ -31,7 +31,7 @@ def judge_fit(
     sums, coarse = template.sums(view, share), mesh.regrid(model.frame, template.level.spacing)
     agreement, local = template.correlation(sums), statistics.window(sums)
     inside, strain = nodes_inside(picture, coarse), model.judge.strain(coarse)
-    status, reason = statistics.verdict(agreement, local, inside, strain, start.scatter)
+    status, reason = statistics.verdict(agreement, local, inside, strain, start.scatter, start.support)
     may_repeat = status != "failed" and not statistics.weak
     if may_repeat and statistics.share(model.finder.second_object(picture, mesh)) > SECOND_OBJECT:
         status, reason = "doubtful", "shows two such objects, of which one was fitted"

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from itk_pgreg.features.defaults import dense_sources
+from itk_pgreg.features.defaults import first_source
 from itk_pgreg.features.source import FeatureSource, posed_view
 from itk_pgreg.imaging import affine
 from itk_pgreg.imaging.affine import side_of
@@ -124,7 +124,7 @@ class Shading:
     @classmethod
     def usual(cls, dimension: int) -> Shading:
         """Coarse enough to need no closer fit than a pose."""
-        return cls(dense_sources(dimension)[0], 1.5 * SKETCHERS[dimension].cells)
+        return cls(first_source(dimension), 1.5 * SKETCHERS[dimension].cells)
 
     def __call__(self, picture: Picture, pose: np.ndarray, frame: Sequence[int]) -> np.ndarray:
         """As a unit vector."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from itk_pgreg.compute.workers import Workers
-from itk_pgreg.features.defaults import dense_sources
+from itk_pgreg.features.defaults import first_source
 from itk_pgreg.features.source import view_of
 from itk_pgreg.imaging.picture import Picture
 from itk_pgreg.transforms.warp import Warp
@@ -27,7 +27,7 @@ def best_patterns(
     pictures: Sequence[Picture], patterns: Sequence[Sequence[Warp]], frame: Sequence[int], workers: Workers
 ) -> np.ndarray:
     """The number of the best model for each image. `patterns` has a warp for each model and image, in one frame."""
-    source, step = dense_sources(len(frame))[0], STEP[len(frame)]
+    source, step = first_source(len(frame)), STEP[len(frame)]
 
     def view(picture: Picture, warp: Warp) -> np.ndarray:
         return view_of(source, picture, warp, frame, step).features

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from itk_pgreg.compute.workers import Workers
-from itk_pgreg.features.defaults import dense_sources
+from itk_pgreg.features.defaults import first_source
 from itk_pgreg.groupwise.difference import difference_pull
 from itk_pgreg.groupwise.group import Group, centred
 from itk_pgreg.groupwise.levels import Level
@@ -40,7 +40,7 @@ def start_from_affine(posed: PosedSet, workers: Workers) -> Start:
     for step in STEPS[dimension]:
         level = Level(step=step, cell=2, stiffness=0.0)
         warps = [Warp.from_affine(matrix, frame, level.spacing) for matrix in matrices]
-        mean = EvolvingMean(dense_sources(dimension)[:1], level)
+        mean = EvolvingMean((first_source(dimension),), level)
         target = mean.survey(Group(posed.pictures, warps, frame, np.ones(count)), level, workers).target
         nodes = warps[0].nodes()
         terms = [np.ones_like(nodes[0]), *(axis / n * 2 - 1 for axis, n in zip(nodes, frame))]

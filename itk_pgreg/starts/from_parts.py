@@ -7,7 +7,7 @@ import numpy as np
 
 from itk_pgreg.compute.workers import Workers
 from itk_pgreg.errors import InputError
-from itk_pgreg.features.defaults import dense_sources
+from itk_pgreg.features.defaults import first_source
 from itk_pgreg.imaging import affine
 from itk_pgreg.imaging.contrast import energy_of
 from itk_pgreg.imaging.filters import smooth
@@ -37,7 +37,7 @@ class PartSearch:
 
     def __init__(self, posed: PosedSet, mask: Picture | None, rng: np.random.Generator, workers: Workers) -> None:
         self.posed, self.mask, self.rng, self.workers = posed, mask, rng, workers
-        self.recipe, self.broad = PatchRecipe.usual(len(posed.frame)), dense_sources(len(posed.frame))[0]
+        self.recipe, self.broad = PatchRecipe.usual(len(posed.frame)), first_source(len(posed.frame))
         self.step, self.numbers = self.recipe.step, range(len(posed.pictures))
 
     @cached_property

@@ -13,7 +13,16 @@ from itk_pgreg.study.components import Component
 
 type Arrays = Mapping[str, np.ndarray]
 
-_LEVEL = {"reach": 0, "rounds": 1, "iterations": 1, "caution": 1.0, "ring": 0, "guided": True, "wide": False}
+_LEVEL = {
+    "membrane": 0.15,
+    "reach": 0,
+    "rounds": 1,
+    "iterations": 1,
+    "caution": 1.0,
+    "ring": 0,
+    "guided": True,
+    "wide": False,
+}
 _FINAL = {
     2: [{"step": 2, "cell": 4, "reach": 4, "stiffness": 0.15}],
     3: [{"step": 2, "cell": 2, "stiffness": 0.3, "iterations": 2}],
@@ -75,7 +84,7 @@ def model_of_version_1(stored: Arrays) -> Component:
         statistics=component(
             "fit_statistics",
             values_at(stored, "model.standard", "typical spread chance")
-            | {"least_clarity": 0.5, "strain": 0.0, "scatter": 0.0},
+            | {"least_clarity": 0.5, "strain": 0.0, "scatter": 0.0, "support": 0.0},
             arrays_at(stored, "model.standard", "usual importance"),
             window=component("correlation_window", {"reach": 1.2, "floor": 0.02}),
         ),

@@ -178,7 +178,7 @@ LEVEL = Kind(
     Level,
     {
         **dict.fromkeys(("step", "cell", "reach", "rounds", "iterations", "ring"), int),
-        **dict.fromkeys(("stiffness", "caution"), float),
+        **dict.fromkeys(("stiffness", "membrane", "caution"), float),
         **dict.fromkeys(("guided", "wide"), bool),
     },
 )
@@ -193,7 +193,7 @@ STATISTICS = Kind(
     "fit_statistics",
     1,
     FitStatistics,
-    dict.fromkeys(("typical", "spread", "chance", "least_clarity", "strain", "scatter"), float),
+    dict.fromkeys(("typical", "spread", "chance", "least_clarity", "strain", "scatter", "support"), float),
     ("usual", "importance"),
     {"window": WINDOW},
 )

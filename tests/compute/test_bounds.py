@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from hands import group_errors, hands
 
 import itk_pgreg
@@ -36,6 +37,7 @@ if CHECKED:
 
 else:
 
+    @pytest.mark.slow
     def test_no_kernel_leaves_its_arrays():
         quick_to_compile = {"NUMBA_OPT": "1", "NUMBA_LOOP_VECTORIZE": "0"}
         environment = os.environ | quick_to_compile | {"NUMBA_BOUNDSCHECK": "1"}

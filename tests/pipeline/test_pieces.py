@@ -14,7 +14,7 @@ from itk_pgreg.groupwise.optimiser import Pull
 from itk_pgreg.groupwise.wide_search import wide_search
 from itk_pgreg.imaging import affine
 from itk_pgreg.imaging.picture import Picture
-from itk_pgreg.pipeline import first_atlas
+from itk_pgreg.pipeline import learn
 
 
 def misses(warp, sites, joints):
@@ -113,7 +113,7 @@ class Blind:
 def test_a_second_feature_source_goes_through_learning_and_labelling(monkeypatch):
     (images, truth), blind = hands(5, size=160, spread=0.5), Blind()
     new = images.pop("hand_4"), truth.pop("hand_4")
-    monkeypatch.setattr(first_atlas, "dense_sources", lambda dimension: (*dense_sources(dimension), blind))
+    monkeypatch.setattr(learn, "dense_sources", lambda dimension: (*dense_sources(dimension), blind))
     atlas = itk_pgreg.register(images, threads=1)
     assert group_errors(atlas, truth).mean() < 0.5 and blind.prepared == 4
     assert [view.step for view in atlas.model.features[1].views] == [2, 1]

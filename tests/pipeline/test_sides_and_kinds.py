@@ -44,6 +44,12 @@ def test_a_two_sided_object_is_mirrored_by_its_header_alone(monkeypatch):
     assert np.linalg.norm(places - places.mean(0), axis=2).mean(1).max() < 10  # the other side is 200 away
 
 
+def test_a_slight_but_steady_difference_between_the_sides_is_enough():
+    images = hands(6, seed=1, size=128, spread=0.5)[0]
+    left = images.pop("hand_5")
+    assert itk_pgreg.register(images).label([left[:, ::-1]]).rows[0].mirrored
+
+
 def test_a_mirrored_picture_keeps_its_stored_places_and_its_digest():
     picture = replace(Picture.from_pixels(hands(1, size=128)[0]["hand_0"][None, :, 10:]), hand=(1, 1))
     turned, place = picture.with_hand((-1, 1)), np.array([[60, 31]])

@@ -55,6 +55,12 @@ def test_sets_that_need_the_network(name, limit, tmp_path):
     assert sum(row.status == "ok" for row in atlas.rows) >= 0.7 * len(atlas)
 
 
+def test_the_grain_of_the_table_does_not_lead_a_few_grey_photos(tmp_path):
+    perturb(DATA / "photos", tmp_path / "set", [], count=24)
+    itk_pgreg.register(tmp_path / "set" / "images", output=tmp_path / "result")
+    assert score(tmp_path / "set", tmp_path / "result")["group_median"] <= 15  # 26 if it does
+
+
 def test_volumes(tmp_path):
     itk_pgreg.register(DATA / "hippocampi" / "images", output=tmp_path)
     assert score(DATA / "hippocampi", tmp_path)["dice_mean"] >= 0.84

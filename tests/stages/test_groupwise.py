@@ -12,7 +12,7 @@ from itk_pgreg.groupwise.driver import refine
 from itk_pgreg.groupwise.group import Group
 from itk_pgreg.groupwise.levels import Level
 from itk_pgreg.groupwise.means import EvolvingMean
-from itk_pgreg.groupwise.regulariser import MEMBRANE, Regulariser
+from itk_pgreg.groupwise.regulariser import Regulariser
 from itk_pgreg.groupwise.template import Template
 from itk_pgreg.imaging import affine
 from itk_pgreg.imaging.filters import smooth
@@ -21,6 +21,8 @@ from itk_pgreg.imaging.sampling import sample
 from itk_pgreg.transforms.warp import Warp
 
 GRIDS = [(7, 9), (5, 6, 4)]
+
+MEMBRANE = 0.15
 
 
 def noise(*shape, seed=0):
@@ -39,13 +41,15 @@ def slow_bending(u):
 def test_bending_gradient_matches_finite_differences(grid):
     u, direction = (noise(len(grid), *grid, seed=seed).astype(float) for seed in (0, 1))
     slope = (slow_bending(u + 1e-4 * direction) - slow_bending(u - 1e-4 * direction)) / 2e-4
-    assert (Regulariser.bending(np.ones(grid)).gradient(u) * direction).sum() == pytest.approx(slope, rel=1e-3)
+    assert (Regulariser.bending(np.ones(grid), MEMBRANE).gradient(u) * direction).sum() == pytest.approx(
+        slope, rel=1e-3
+    )
 
 
 @pytest.mark.parametrize("grid", GRIDS)
 def test_shape_modes_are_nearly_free_and_the_solver_solves(grid):
     modes, force = noise(2, len(grid), *grid), noise(len(grid), *grid, seed=2)
-    plain = Regulariser.bending(np.ones(grid))
+    plain = Regulariser.bending(np.ones(grid), MEMBRANE)
     relieved = plain.allowing(modes)
     assert np.linalg.norm(relieved.gradient(modes[0])) < 0.15 * np.linalg.norm(plain.gradient(modes[0]))
     root = noise(len(grid), len(grid), *grid, seed=3)
