@@ -268,7 +268,7 @@ class Atlas(Result):
                 to = Destination(study.folder, True, reporter, study)
                 self._study, self.mark_report = register_set(inputs, job, images, mask, to, workers, None)
             else:
-                with study.changing() as session:
+                with study.changing(workers=workers) as session:
                     arrivals = sort_out(study, sources, workers)
                     add_images(study, session, arrivals, scale, workers)
                 self._reported(session)

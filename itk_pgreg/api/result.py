@@ -95,7 +95,7 @@ class Result:
         return self._study.recorded.by_name[name]
 
     def fit(self, image: Key) -> Fit:
-        return self._study.images.fit(self.row(image).image)
+        return self._study.recorded.fit(self.row(image).image)
 
     def mean_image(self, library: str | None = None) -> Any:
         """The atlas, as an image of `library`; by default, of the first input's."""

@@ -110,18 +110,20 @@ class Regulariser:
         return result
 
     def solve(
-        self, hessian: np.ndarray, force: np.ndarray, start: np.ndarray, pixel: float, damping: float, iterations: int
-    ) -> np.ndarray:
+        self, hessian: np.ndarray, force: np.ndarray, start: np.ndarray, pixel: float, damping: float, iterations: int,
+        tolerance: float = 1e-4,
+    ) -> np.ndarray:  # fmt: skip
         """The step ``d`` with ``(hessian + damping) d + (B - L' L) (u + d) = force``, by conjugate gradients.
 
-        The `start` is ``pixel * u``, and the result is ``pixel * d``.
+        The `start` is ``pixel * u``, and the result is ``pixel * d``. It stops early once the squared residual has
+        fallen to `tolerance` times the first.
         """
         blocks = np.ascontiguousarray(hessian, np.float32).reshape(len(force), len(force), -1)
         force, start = (np.ascontiguousarray(array, np.float32) for array in (force, start))
         step = np.empty(force.shape, np.float32)
         _conjugate_gradients(
-            self.offsets, self.diagonals, self.relief, blocks, np.float32(damping), iterations, force.ravel(),
-            start.ravel(), float(pixel), step.ravel(),
+            self.offsets, self.diagonals, self.relief, blocks, np.float32(damping), iterations, np.float32(tolerance),
+            force.ravel(), start.ravel(), float(pixel), step.ravel(),
         )  # fmt: skip
         return step
 
@@ -129,7 +131,7 @@ class Regulariser:
 @kernel
 def _conjugate_gradients(
     offsets: np.ndarray, diagonals: np.ndarray, relief: np.ndarray, blocks: np.ndarray, damping: float,
-    iterations: int, force: np.ndarray, start: np.ndarray, pixel: float, x: np.ndarray,
+    iterations: int, tolerance: float, force: np.ndarray, start: np.ndarray, pixel: float, x: np.ndarray,
 ) -> None:  # fmt: skip
     """The usual letters: residual, direction, its product and solution. The diagonal is the preconditioner."""
     dimension, count, size = len(blocks), diagonals.shape[1], len(x)
@@ -148,7 +150,7 @@ def _conjugate_gradients(
             sums += scale * value * value
     previous = first = power = total(sums)
     for _ in range(iterations):
-        if power <= np.float32(1e-4) * first:
+        if power <= tolerance * first:
             break
         for i in range(0, size, LANES):
             left = size - i

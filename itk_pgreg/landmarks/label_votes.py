@@ -16,7 +16,7 @@ def vote(maps: Iterable[tuple[LabelMap, Warp, float]], frame: tuple[int, ...]) -
 
     Segments are matched by name, or without one by their number. Those that overlap in any map get separate layers.
     """
-    seen = [(*_in_frame(each, warp, frame), weight) for each, warp, weight in maps]
+    seen = [(*in_frame(each, warp, frame), weight) for each, warp, weight in maps]
     segments = _common_segments([each for each, _, _ in seen])
     layers = []
     for layer in range(1 + max((segment.layer for segment in segments), default=0)):
@@ -24,7 +24,7 @@ def vote(maps: Iterable[tuple[LabelMap, Warp, float]], frame: tuple[int, ...]) -
         for each, inside, weight in seen:
             labels = np.zeros(frame, np.uint32)
             for own in each.segments:
-                if (common := _same(own, segments)) and common.layer == layer:
+                if (common := same_segment(own, segments)) and common.layer == layer:
                     labels[each.region(own)] = common.value
             for label in np.unique(labels).tolist():
                 # A little smoothing settles ties by the neighbours, and removes the steps of the pixel grid.
@@ -35,7 +35,7 @@ def vote(maps: Iterable[tuple[LabelMap, Warp, float]], frame: tuple[int, ...]) -
     return LabelMap(np.array(layers, np.min_scalar_type(largest)), tuple(segments))
 
 
-def _in_frame(label_map: LabelMap, warp: Warp, frame: tuple[int, ...]) -> tuple[LabelMap, np.ndarray]:
+def in_frame(label_map: LabelMap, warp: Warp, frame: tuple[int, ...]) -> tuple[LabelMap, np.ndarray]:
     """A map by its nearest pixels, and where the frame lies within its image."""
     places, shape = np.rint(warp.field(frame)).astype(int), label_map.layers.shape[1:]
     inside = np.all([(axis >= 0) & (axis < n) for axis, n in zip(places, shape)], 0)
@@ -43,7 +43,7 @@ def _in_frame(label_map: LabelMap, warp: Warp, frame: tuple[int, ...]) -> tuple[
     return replace(label_map, layers=label_map.layers.reshape(len(label_map.layers), -1)[:, flat]), inside
 
 
-def _same(segment: Segment, among: Sequence[Segment]) -> Segment | None:
+def same_segment(segment: Segment, among: Sequence[Segment]) -> Segment | None:
     if segment.name:
         return next((other for other in among if other.name.casefold() == segment.name.casefold()), None)
     return next((other for other in among if other.value == segment.value), None)
@@ -53,11 +53,11 @@ def _common_segments(maps: Sequence[LabelMap]) -> list[Segment]:
     """Each keeps its number unless a named one has it already, and lies in the first layer where it overlaps none."""
     common: list[Segment] = []
     for segment in sorted((segment for each in maps for segment in each.segments), key=lambda s: not s.name):
-        if not _same(segment, common):
+        if not same_segment(segment, common):
             taken = {other.value for other in common}
             common.append(replace(segment, value=max(taken) + 1 if segment.value in taken else segment.value))
     overlapping = {
-        frozenset((_same(a, common), _same(b, common)))
+        frozenset((same_segment(a, common), same_segment(b, common)))
         for each in maps
         if len(each.layers) > 1
         for a, b in itertools.combinations(each.segments, 2)

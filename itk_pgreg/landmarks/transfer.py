@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 
 import numpy as np
 
@@ -25,6 +26,26 @@ USUAL = 0.8
 SOURCES = {"automatic": "transferred", "placed": "manual", "absent": "manual", "accepted": "accepted"}
 
 
+class Cause(IntEnum):
+    """Why a point is doubtful. The numbers are stored."""
+
+    NONE = 0
+    UNMATCHED = 1
+    MISMATCH = 2
+    DISSENT = 3
+    SURPRISE = 4
+    HARD = 5
+
+
+REASONS = {
+    Cause.UNMATCHED: "nothing here looks like the atlas; the part may be covered or missing",
+    Cause.MISMATCH: "this place matches the atlas less well than it usually does",
+    Cause.DISSENT: "the atlas and the marked images point to different places",
+    Cause.SURPRISE: "it lies oddly among the other landmarks",
+    Cause.HARD: "this landmark is hard to place on any image",
+}
+
+
 @dataclass(frozen=True)
 class AtlasPoints:
     """Named landmarks in the frame, ``(n, D)``, and the expected error of each place, in frame pixels."""
@@ -43,10 +64,19 @@ def fit_errors(model: Model, fit: Fit, points: np.ndarray) -> tuple[np.ndarray, 
     """
     maps = [model.statistics.usual, fit.local, np.zeros_like(fit.local) if fit.departure is None else fit.departure]
     usual, relative, departure = sample(np.stack(maps), np.nan_to_num(points.T) / model.schedule.judge.spacing)
-    unexplained = np.sqrt(1 - np.clip(usual * np.minimum(relative, 1.1), 0, 1) ** 2)
     lost = np.clip(1 - relative / USUAL, 0, 1) + np.clip(2 * (0.9 - fit.agreement / model.statistics.typical), 0, 1)
-    errors = SURE + UNSURE * unexplained**2 + LOST * lost + LOST * model.statistics.doubt
+    errors = _error_at(model, usual * np.minimum(relative, 1.1)) + LOST * lost
     return np.hypot(affine.side_of(model.frame) * errors, departure), relative
+
+
+def usual_errors(model: Model, points: np.ndarray) -> np.ndarray:
+    """The `fit_errors` of an image that matches as well as is usual."""
+    usual = sample(model.statistics.usual[None], points.T / model.schedule.judge.spacing)[0]
+    return affine.side_of(model.frame) * _error_at(model, usual)
+
+
+def _error_at(model: Model, correlation: np.ndarray) -> np.ndarray:
+    return SURE + UNSURE * (1 - np.clip(correlation, 0, 1) ** 2) + LOST * model.statistics.doubt
 
 
 def _beside_unmatched(model: Model, fit: Fit, points: np.ndarray) -> np.ndarray:
@@ -57,17 +87,42 @@ def _beside_unmatched(model: Model, fit: Fit, points: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
+class Finding:
+    """What a lesson adds to one image's fit, for each landmark.
+
+    Attributes
+    ----------
+    offsets : ``(n, D)``, from the transferred point to the one that is found, in stored indices.
+    errors, causes : the expected error in frame pixels, or NaN if the lesson lacks the landmark; and a `Cause`.
+    """
+
+    offsets: np.ndarray
+    errors: np.ndarray
+    causes: np.ndarray
+
+
+@dataclass(frozen=True)
 class Transferred:
-    """The landmarks of one image: stored indices ``(n, D)``, errors in its pixels, and each one's status and source."""
+    """The landmarks of one image: stored indices ``(n, D)``, errors in its pixels, and each one's status and source.
+
+    A doubtful one has a reason.
+    """
 
     points: np.ndarray
     errors: np.ndarray
     statuses: Sequence[str]
     sources: Sequence[str]
+    reasons: Sequence[str]
 
 
 def transfer(
-    model: Model, fit: Fit, shape: Sequence[int], atlas: AtlasPoints, own: np.ndarray, states: np.ndarray
+    model: Model,
+    fit: Fit,
+    shape: Sequence[int],
+    atlas: AtlasPoints,
+    own: np.ndarray,
+    states: np.ndarray,
+    finding: Finding | None = None,
 ) -> Transferred:
     """Send the atlas's landmarks to an image of `shape`. Its `own` points ``(n, D)`` stay, and draw their neighbours.
 
@@ -76,21 +131,24 @@ def transfer(
     held, side = np.isfinite(own[:, 0]), affine.side_of(model.frame)
     points, (errors, relative) = Mapping(fit.warp).to_image(atlas.points), fit_errors(model, fit, atlas.points)
     errors = np.hypot(errors, atlas.errors)
+    causes = np.where(errors > DOUBT * side, Cause.MISMATCH, Cause.NONE)
+    if finding:
+        points, errors = points + finding.offsets, np.where(np.isnan(finding.errors), errors, finding.errors)
+        causes = np.where(causes, causes, finding.causes)
     if held.any():  # Gaussian-process regression on the corrections
         gaps = np.linalg.norm(atlas.points[:, None] - atlas.points[held], axis=-1) / (NEIGHBOURHOOD * side)
         covariance = np.exp(-0.5 * gaps**2)
         points += covariance @ np.linalg.solve(covariance[held] + np.eye(held.sum()), (own - points)[held])
+    causes[(relative < UNMATCHED) | ((relative < USUAL) & _beside_unmatched(model, fit, atlas.points))] = (
+        Cause.UNMATCHED
+    )
     statuses = np.full(len(points), fit.status, object)
     if fit.status != "failed":
-        unmatched = (relative < UNMATCHED) | ((relative < USUAL) & _beside_unmatched(model, fit, atlas.points))
-        statuses[unmatched | (errors > DOUBT * side)] = "doubtful"
+        statuses[causes > 0] = "doubtful"
         statuses[np.minimum(points + 0.5, np.array(shape) - 0.5 - points).min(1) < 0] = "out_of_view"
-    points[held], statuses[held], statuses[states == "absent"], errors[states == "placed"] = (
-        own[held],
-        "ok",
-        "absent",
-        0,
-    )
-    blank = np.isin(statuses, ("failed", "out_of_view", "absent"))
+    points[held], statuses[held], statuses[states == "absent"] = own[held], "ok", "absent"
+    blank, errors[states == "placed"] = np.isin(statuses, ("failed", "out_of_view", "absent")), 0
     points[blank], errors[blank] = np.nan, np.nan
-    return Transferred(points, errors * fit.size, list(statuses), [SOURCES[state] for state in states])
+    of_image = f"the image is doubtful: {fit.reason}"
+    reasons = [REASONS.get(cause, of_image) * (status == "doubtful") for cause, status in zip(causes, statuses)]
+    return Transferred(points, errors * fit.size, list(statuses), [SOURCES[state] for state in states], reasons)

@@ -75,19 +75,25 @@ def fit_images(
         return model, workers.map(judge, starts, matches, group.warps, views, state.parts_of_mean)
 
 
+def as_modelled(model: Model, picture: Picture) -> Picture:
+    """With the model's channels and hand, and cut out if its images were."""
+    picture = picture.with_channels(model.channels)
+    picture = picture.with_hand(model.hand) if model.hand else picture
+    return model.foreground(picture) if model.foreground else picture
+
+
 def fit_to_model(model: Model, picture: Picture, marks: StartMarks | None = None, method: str = "mesh") -> Fit:
     """`fit_images` for one image that the model was not learnt from."""
     if len(picture.shape) != len(model.frame):
         raise InputError(f"is {len(picture.shape)}D, and the atlas is {len(model.frame)}D")
-    picture, workers = picture.with_channels(model.channels), InOneThread()
+    modelled, workers = as_modelled(model, picture), InOneThread()
 
     def conclude(group: Group, starts: list[Attempt]) -> tuple[Model, GroupState, list[PartMatches]]:
         matches = [PartMatches.of(each.start, model.detector.anchors, len(model.radii)) for each in starts]
         return model, model.mean.survey(group, model.schedule.judge, workers), matches
 
-    if model.hand and (turned := picture.with_hand(model.hand)) is not picture:
-        to_turned = np.linalg.inv(turned.to_stored) @ picture.to_stored
-        picture, marks = turned, marks and replace(marks, points=affine.apply(to_turned, marks.points))
-    subject = Subject(model.foreground(picture) if model.foreground else picture, marks)
+    if marks and modelled.mirrored:
+        marks = replace(marks, points=affine.apply(np.linalg.inv(modelled.to_stored) @ picture.to_stored, marks.points))
+    subject = Subject(modelled, marks)
     basis = Basis(model.finder, model.statistics.norm, model.statistics.chance, model.schedule, model.mean, conclude)
     return fit_images([subject], basis, workers, method)[1][0]

@@ -3,7 +3,7 @@
 import hashlib
 import math
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 from pathlib import Path
@@ -26,6 +26,7 @@ from itk_pgreg.study.rows import USABLE, ImageRow
 from itk_pgreg.study.schema import Fitted
 from itk_pgreg.study.sources import Source
 from itk_pgreg.study.store import Store
+from itk_pgreg.teaching.order import CANDIDATES, next_to_mark
 
 Scale = float | str | Path | Mapping[str, float] | None
 
@@ -105,11 +106,12 @@ def fit_all(
         results = workers.distribute(job, items)
         for _ in workers.stream(keep, zip(waiting, results)):
             pass
-    return list(workers.stream(lambda source: unused.get(source.id) or _row(job.model, source, store), sources))
+    return list(
+        workers.stream(lambda source: unused.get(source.id) or row_of(job.model, source, store.get(source.id)), sources)
+    )
 
 
-def _row(model: Model, source: Source, store: Store) -> ImageRow:
-    fitted = store.get(source.id)
+def row_of(model: Model, source: Source, fitted: Fitted) -> ImageRow:
     fit, geometry = fitted.fit, fitted.geometry
     mirrored = bool(np.linalg.det(fit.turn) < 0)
     turn = fit.turn @ np.diag([1.0] * (len(fit.turn) - 1) + [-1.0 if mirrored else 1.0])
@@ -132,8 +134,10 @@ def _with_duplicates(new: Sequence[ImageRow], old: Sequence[ImageRow]) -> Iterat
         yield row
 
 
-def ranked(new: Sequence[ImageRow], old: Sequence[ImageRow] = (), usual: float | None = None) -> list[ImageRow]:
-    """All the rows, in a new marking order: an image that fits well passes its marks on well.
+def ranked(
+    model: Model, new: Sequence[ImageRow], old: Sequence[ImageRow] = (), usual: float | None = None
+) -> list[ImageRow]:
+    """All the rows, in a new marking order.
 
     The `new` ones get their scale relative to the `usual` size, which by default is their own median.
     """
@@ -141,13 +145,36 @@ def ranked(new: Sequence[ImageRow], old: Sequence[ImageRow] = (), usual: float |
     if any(row.kind_found for row in old):
         new = [replace(row, kind_found=1) if row.status in USABLE else row for row in new]
     rows = [*old, *(replace(row, scale=round(row.scale / usual, 3)) for row in _with_duplicates(new, old))]
+    names = dict.fromkeys([*to_mark(model, rows), *(row.image for row in _best_first(rows))])
+    order = {name: k for k, name in enumerate(names, 1)}
+    return [replace(row, marking_order=order.get(row.image)) for row in rows]
+
+
+def _best_first(rows: Sequence[ImageRow]) -> list[ImageRow]:
+    """An image that fits well and has a usual shape passes its marks on well."""
 
     def worth(row: ImageRow) -> tuple:
         oddness = np.mean(np.square(row.scores)) if row.scores else 0
         return row.status != "ok" or bool(row.reason), (1 - row.fit) * (1 + 0.5 * oddness), row.image
 
-    order = {row.id: k for k, row in enumerate(sorted((row for row in rows if row.status in USABLE), key=worth), 1)}
-    return [replace(row, marking_order=order.get(row.id)) for row in rows]
+    return sorted((row for row in rows if row.status in USABLE), key=worth)
+
+
+def to_mark(model: Model, rows: Sequence[ImageRow], marked: Collection[str] = ()) -> list[str]:
+    """The first few sound images whose marks would help the rest most, beside those that are `marked`."""
+    best = _best_first(rows)
+    done = [row for row in best if row.image in marked][:CANDIDATES]
+    sound = [row for row in best if row.image not in marked and row.status == "ok" and not row.reason] or [
+        row for row in best if row.image not in marked and "duplicate of" not in row.reason
+    ]
+    rows = [*sound[:: 1 + len(sound) // CANDIDATES], *done]
+    if not sound:
+        return []
+    shapes = np.array([row.scores for row in rows]) * model.shape.explained**0.25
+    picks = next_to_mark(
+        shapes, np.array([1 - row.fit for row in rows]), np.array([row.image in marked for row in rows])
+    )
+    return [rows[k].image for k in picks]
 
 
 def fingerprint(sources: Sequence[Source], *settings: Any) -> str:

@@ -127,8 +127,8 @@ def add_images(study: Study, session: Session, arrivals: Arrivals, scale: batch.
     usual = next(
         (old.fit(row.image).size / row.scale for row in old.rows if row.marking_order == 1 and row.scale), None
     )
-    rows = batch.ranked(new, [row for row in old.rows if row.image not in retried], usual)
-    study.locations.add([*arrivals.found, *sources])
+    rows = batch.ranked(old.model, new, [row for row in old.rows if row.image not in retried], usual)
+    study.note_sources([*arrivals.found, *sources])
     staged = [path.relative_to(staging).as_posix() for path in staging.glob("*/[!.]*")] if staging else []
 
     def move_in() -> None:

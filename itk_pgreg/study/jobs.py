@@ -34,6 +34,7 @@ from itk_pgreg.study.sources import Source
 from itk_pgreg.study.store import NAMES, FolderStore, MemoryStore, Store, model_bytes
 from itk_pgreg.study.study import Reporter, Session, Study
 from itk_pgreg.study.succession import earlier_study, succeed, write_study
+from itk_pgreg.study.taught import Taught
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ class Destination:
         study.journal = self.earlier.journal if self.earlier else study.journal
         session = succeed(study, self.earlier)
         work(session) if work else None
-        study.commit(session)
+        study.commit(session, workers)
         return session.report()
 
 
@@ -89,7 +90,7 @@ def register_set(
         info = describe_job(dataclasses.asdict(inputs.settings), learnt.model, workers)
         info |= {"lacked": learnt.lacked} if learnt.lacked else {}
         study = Study(FittedImages(learnt.model, rows, store), info, to.reporter)
-        study.locations.add(inputs.sources)
+        study.note_sources(inputs.sources)
         study.locations.reference = inputs.supervision.reference
         study.locations.mask = os.path.abspath(mask) if isinstance(mask, str | os.PathLike) else None
 
@@ -105,16 +106,21 @@ def label_images(
     to: Destination, workers: Workers,
 ) -> tuple[Study, MarkReport]:  # fmt: skip
     """Fit `sources` to the model of an `atlas`, and let them inherit what is `marked` on it."""
+    marked = atlas.taught(marked, workers, find=False)
     model, label_map = marked.model, marked.atlas_map
     identity = atlas.info.get("model") or hashlib.sha256(model_bytes(model)).hexdigest()
     job = batch.fingerprint(sources, identity, method, scales, bool(marked.points), bool(label_map))
     with to.opened(job, atlas.folder, given) as (folder, store):
-        rows = batch.ranked(batch.fit_all(batch.FitJob(model, method), sources, scales, Supervision(), store, workers))
+        rows = batch.ranked(
+            model, batch.fit_all(batch.FitJob(model, method), sources, scales, Supervision(), store, workers)
+        )
         batch.refuse_unusable(rows, sum(bool(row.geometry) for row in rows), 1, batch.place_of(given))
         info = describe_job({"method": method}, model, workers) | {"atlas": identity}
         inherited = Published(-1, inherited=marked.points, inherited_map=label_map.digest if label_map else "")
+        landmarks, outlines = (each and each.lesson for each in (marked.taught.landmarks, marked.taught.outlines))
+        inherited = replace(inherited, taught=Taught(inherited_landmarks=landmarks, inherited_outlines=outlines))
         study = Study(FittedImages(model, rows, store), info, to.reporter, inherited)
-        study.locations.add(sources)
+        study.note_sources(sources)
         study.journal.add_map(label_map) if label_map else None
         return study, to.finish(study, folder, workers, lambda session: _rescale(session, scales))
 

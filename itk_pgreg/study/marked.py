@@ -19,11 +19,15 @@ from itk_pgreg.landmarks.hand_work import Change, HandWork
 from itk_pgreg.landmarks.label_maps import LabelMap
 from itk_pgreg.landmarks.label_votes import vote
 from itk_pgreg.landmarks.marks import ATLAS
-from itk_pgreg.landmarks.transfer import USUAL, AtlasPoints, Transferred, fit_errors, transfer
+from itk_pgreg.landmarks.transfer import USUAL, AtlasPoints, Finding, Transferred, fit_errors, transfer
+from itk_pgreg.model.fit import Fit
 from itk_pgreg.study.images import FittedImages
 from itk_pgreg.study.rows import USABLE, ImageRow
 from itk_pgreg.study.schema import Published
 from itk_pgreg.study.store import atlas_geometry
+from itk_pgreg.study.taught import Taught
+from itk_pgreg.teaching.learning import Example
+from itk_pgreg.teaching.outlines import settled
 from itk_pgreg.transforms.mapping import Mapping
 from itk_pgreg.transforms.warp import Warp
 
@@ -75,6 +79,21 @@ class Marked:
     def with_change(self, change: Change | None) -> Marked:
         return Marked(self.images, (*self.changes, change), self.published, self._painted) if change else self
 
+    def with_taught(self, taught: Taught) -> Marked:
+        other = Marked(self.images, self.changes, replace(self.published, taught=taught), self._painted)
+        known = ("work", "points", "_voters", "_curves", "_votes")  # these do not depend on it
+        vars(other).update({name: value for name, value in vars(self).items() if name in known})
+        return other
+
+    @property
+    def taught(self) -> Taught:
+        """As it was last worked out, which may be before the last changes."""
+        return self.published.taught
+
+    def fit(self, name: str) -> Fit:
+        """An image's fit through its marks if it has one, or else its first."""
+        return refit.fit if (refit := self.taught.refitted.get(name)) else self.images.fit(name)
+
     @cached_property
     def work(self) -> HandWork:
         return HandWork.after(self.changes, self.images.name_of)
@@ -83,10 +102,20 @@ class Marked:
 
     @cached_property
     def rows(self) -> list[ImageRow]:
-        """With the calibrations and exclusions that were made by hand."""
-        return [self._amended(row) for row in self.images.rows]
+        """With the refits, calibrations and exclusions that follow from hand work, and in a new marking order."""
+        rows, last = [self._amended(row) for row in self.images.rows], set(self.taught.marked)
+        if not last and not self.taught.refits:
+            return rows
+        first = {name: k for k, name in enumerate(self.taught.order)}
+        usable = [row for row in rows if row.status in USABLE]
+        usable.sort(
+            key=lambda row: (row.image in last, first.get(row.image, len(first)), row.marking_order or len(rows))
+        )
+        order = {row.image: k for k, row in enumerate(usable, 1)}
+        return [replace(row, marking_order=order.get(row.image)) for row in rows]
 
     def _amended(self, row: ImageRow) -> ImageRow:
+        row = refit.row if (refit := self.taught.refitted.get(row.image)) else row
         if row.geometry and row.image in self.work.scales:
             geometry = row.geometry.scaled(self.work.scales[row.image])
             old, new = (affine.side_of(np.nan_to_num(each.spacing_mm, nan=1)) for each in (row.geometry, geometry))
@@ -126,7 +155,11 @@ class Marked:
         return notes
 
     def has_failed(self, name: str) -> bool:
+        """Whether its first fit did. Such an image has no say in the atlas, even if its marks have brought it back."""
         return name != ATLAS and self.images.by_name[name].status == "failed"
+
+    def is_lost(self, name: str) -> bool:
+        return self.has_failed(name) and name not in self.taught.refitted
 
     def to_frame(self, name: str, points: np.ndarray) -> np.ndarray:
         return points if name == ATLAS else Mapping(self.images.fit(name).warp).to_frame(points)
@@ -201,12 +234,28 @@ class Marked:
         points = [entry.indices(dimension) if entry else np.full(dimension, np.nan) for entry in entries]
         return np.array(points), np.array([entry.state if entry else "automatic" for entry in entries])
 
+    def examples(self) -> list[Example]:
+        """The marked images that teach, those that are wholly marked first."""
+        names, votes = list(self._curves), self._votes
+        others, examples = left_out(votes.counted(), votes.errors), []
+        for k, image in enumerate(self._voters, 1):
+            placed = np.isfinite(votes.places[k, :, :1]) & ~votes.accepted[k, :, None]
+            if image != ATLAS and placed.any():
+                marks = np.where(placed, self.own(image, names)[0], np.nan)
+                examples.append(Example(image, self.images.fit(image), marks, others[k], bool(votes.whole[k])))
+        return sorted(examples, key=lambda example: not example.whole)
+
     def report(self) -> MarkReport:
         """How well the marked images agree. Corrections are left out: they were chosen for being far off."""
-        unused = sorted({image for (image, _), e in self.work.points.items() if e.place and self.has_failed(image)})
+        unused = sorted({image for (image, _), e in self.work.points.items() if e.place and self.is_lost(image)})
         images = [image for image in self._voters if image != ATLAS]
         unit = common_unit([self.geometries[image] for image in images]) if images else "pixels"
         report = MarkReport(list(self._voters), unit=unit, unused=unused)
+        if unread := self.taught.unread:
+            report.notes.append(
+                f"The sources of {len(unread)} images, such as {unread[0]}, are gone or changed. Marks are still "
+                "transferred, but do better with the pixels. To say where they are, give their folder to pgreg add."
+            )
         if not images:
             return report
         names, votes, places = list(self._curves), self._votes, self._votes.counted()
@@ -226,8 +275,21 @@ class Marked:
         """The landmarks of each of these images, in NumPy's axis order. There must be some."""
         assert self.points
         for row in rows:
-            own, fit = self.own(row.image, self.points.names), self.images.fit(row.image)
-            yield row, transfer(self.model, fit, self.geometries[row.image].shape, self.points, *own)
+            own, fit = self.own(row.image, self.points.names), self.fit(row.image)
+            shape, finding = self.geometries[row.image].shape, self._finding(row.image, self.points.names)
+            yield row, transfer(self.model, fit, shape, self.points, *own, finding)
+
+    def _finding(self, image: str, names: tuple[str, ...]) -> Finding | None:
+        """For these landmarks, of which the last lesson may lack some."""
+        findings = self.taught.landmarks
+        if not findings or not (found := findings.by_image.get(image)):
+            return None
+        if findings.lesson.atlas.names == names:
+            return found
+        columns = {name: k for k, name in enumerate(findings.lesson.atlas.names)}
+        kept = [columns.get(name, -1) for name in names]
+        offsets = np.r_[found.offsets, 0 * found.offsets[:1]]
+        return Finding(offsets[kept], np.r_[found.errors, np.nan][kept], np.r_[found.causes, 0][kept])
 
     def edition(self, found: Sequence[tuple[ImageRow, Transferred]]) -> Edition:
         """The record of handing out what was `found`."""
@@ -249,18 +311,22 @@ class Marked:
         """The map that a person drew on an image, or on the atlas."""
         return self._painted(self.work.maps[name]) if name in self.work.maps else None
 
+    @property
+    def map_voters(self) -> list[str]:
+        usable = [name for name in self.work.maps if not self.has_failed(name)]
+        return [name for name in usable if name not in self.work.excluded] or usable
+
     @cached_property
     def atlas_map(self) -> LabelMap | None:
         """The vote of the painted maps, or else the inherited one."""
-        frame, usable = self.model.frame, [name for name in self.work.maps if not self.has_failed(name)]
-        names = [name for name in usable if name not in self.work.excluded] or usable
+        frame, names = self.model.frame, self.map_voters
         if not names:
             return self._painted(self.published.inherited_map) if self.published.inherited_map else None
 
         def voter(name: str) -> tuple[LabelMap, Warp, float]:
             if name == ATLAS:
                 return self._painted(self.work.maps[name]), Warp.from_affine(np.eye(len(frame) + 1), frame, 64), 1.0
-            fit = self.images.fit(name)
+            fit = self.fit(name)
             return self._painted(self.work.maps[name]), fit.warp, fit.agreement
 
         return vote(map(voter, names), frame)
@@ -274,13 +340,22 @@ class Marked:
         """An image's own map, or else the atlas's on its grid."""
         if self.atlas_map is None:
             raise InputError("there are no label maps yet")
-        if self.has_failed(name):
+        if self.is_lost(name):
             raise InputError(f"{name} did not register, so it has no label map")
-        return self.atlas_map if name == ATLAS else self.painted(name) or self.from_atlas(self.atlas_map, name)
+        if name == ATLAS:
+            return self.atlas_map
+        return self.painted(name) or self.from_atlas(self.atlas_map, name, self._to_outlines(name))
 
-    def from_atlas(self, label_map: LabelMap, name: str) -> LabelMap:
+    def _to_outlines(self, name: str) -> Warp:
+        warp, outlines = self.fit(name).warp, self.taught.outlines
+        found = outlines and outlines.by_image.get(name)
+        return settled(warp, outlines.lesson.atlas.points, found.offsets) if outlines and found else warp
+
+    def from_atlas(self, label_map: LabelMap, name: str, warp: Warp | None = None) -> LabelMap:
         geometry, here = self.geometries[name], self.geometries[ATLAS].to_file
-        transform = Mapping(self.images.fit(name).warp).inverse_transform(self.model.pixel_size, geometry.to_file)
+        transform = Mapping(warp or self.images.fit(name).warp).inverse_transform(
+            self.model.pixel_size, geometry.to_file
+        )
         layers = (
             resample(each[None], here, transform, geometry.shape, geometry.to_file, True) for each in label_map.layers
         )

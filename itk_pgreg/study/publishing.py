@@ -18,14 +18,14 @@ from itk_pgreg.io.tables import append_table, write_table
 from itk_pgreg.landmarks.editions import Edition
 from itk_pgreg.landmarks.marks import ATLAS
 from itk_pgreg.landmarks.transfer import Transferred
-from itk_pgreg.study.components import to_json
+from itk_pgreg.study.components import to_archive, to_json
 from itk_pgreg.study.edits import IMAGE_TABLES, TABLE, map_file
 from itk_pgreg.study.intake import map_key
 from itk_pgreg.study.journal import Journal, file_digest
 from itk_pgreg.study.marked import Marked
 from itk_pgreg.study.rows import ImageRow, correspondence_table, write_images_table, write_shape_table
-from itk_pgreg.study.schema import PUBLISHED, Published
-from itk_pgreg.study.store import MARKS
+from itk_pgreg.study.schema import PUBLISHED, TAUGHT, Published
+from itk_pgreg.study.store import LESSONS, MARKS, write_transforms
 
 CORRESPONDENCES = "correspondences.csv"
 
@@ -39,7 +39,13 @@ def files_of(marked: Marked) -> list[str]:
 def basis_of(marked: Marked) -> dict[str, str]:
     """Hashes of what the slow outputs depend on, beside the fits."""
     excluded = sorted(marked.work.excluded)
-    bases = {"maps": (marked.work.maps, marked.published.inherited_map, excluded), "rows": excluded}
+    taught, refitted = marked.taught, [(each.row.image, each.fit.agreement) for each in marked.taught.refits]
+    outlines = taught.outlines and taught.outlines.lesson.mixture.tolist()
+    bases = {
+        "maps": (marked.work.maps, marked.published.inherited_map, excluded, refitted, outlines),
+        "rows": (excluded, refitted),
+        "taught": (taught.landmarks_basis, taught.outlines_basis, taught.unread),
+    }
     return {name: hashlib.sha256(repr(basis).encode()).hexdigest()[:16] for name, basis in bases.items()}
 
 
@@ -74,11 +80,10 @@ def publish(
             if any(keys):
                 journal.add_edition(Edition.of_files(len(marked.changes), filter(None, keys)))
         if marked.rows and (added is not None or not same_rows or basis["rows"] != before.basis.get("rows")):
-            table = correspondence_table(
-                marked.rows if added is None else added, marked.images.fit, len(marked.model.frame)
-            )
+            table = correspondence_table(marked.rows if added is None else added, marked.fit, len(marked.model.frame))
             _write(folder / CORRESPONDENCES, folder / CORRESPONDENCES, table, added is not None)
         journal.save()
+        _write_taught(folder, marked, workers)
         written = {name: before.written[name] for name in names if name in before.written}
         for name in dict.fromkeys([*names, *before.written]):
             if (new / name).exists() or name not in written:
@@ -89,6 +94,19 @@ def publish(
     (folder / MARKS).parent.mkdir(exist_ok=True)
     write_bytes(folder / MARKS, to_json(PUBLISHED.encode(published)))
     return published
+
+
+def _write_taught(folder: Path, marked: Marked, workers: Workers) -> None:
+    """The record comes first, since it says which transforms a run that is killed may have changed."""
+
+    def transforms(name: str) -> None:
+        warp, geometry = marked.fit(name).warp, marked.geometries[name]
+        write_transforms(folder, marked.by_name[name].id, warp, geometry, marked.model.pixel_size)
+
+    if marked.changes or marked.points or marked.atlas_map:
+        (folder / LESSONS).parent.mkdir(exist_ok=True)
+        write_bytes(folder / LESSONS, to_archive(TAUGHT.encode(marked.taught)))
+        workers.map(transforms, marked.taught.ever_refitted)
 
 
 def _replace(folder: Path, new: Path, name: str, before: Published, journal: Journal) -> dict[str, str]:
@@ -144,9 +162,19 @@ def _landmark_table(
                     **dict(zip(numbers, places[k] + errors[k])),
                     "source": found.sources[k],
                     "status": found.statuses[k],
+                    "why_doubtful": found.reasons[k],
                     "curve": atlas.curves[k],
                     "edition": stamp,
                 }
 
-    columns = ["image", "landmark", *numbers, "source", "status", *["curve"] * any(atlas.curves), "edition"]
+    columns = [
+        "image",
+        "landmark",
+        *numbers,
+        "source",
+        "status",
+        *["curve"] * any(atlas.curves),
+        "edition",
+        "why_doubtful",
+    ]
     return columns + marked.work.landmark_columns, cells()

@@ -57,7 +57,9 @@ def register_all(
         if checkpoint:
             write_bytes(checkpoint, to_archive(LEARNT.encode(learnt)))
     job, supervision = batch.FitJob(learnt.model, "mesh"), inputs.supervision.keeping(learnt.landmarks)
-    return learnt, batch.ranked(batch.fit_all(job, inputs.sources, inputs.scales, supervision, store, workers))
+    return learnt, batch.ranked(
+        learnt.model, batch.fit_all(job, inputs.sources, inputs.scales, supervision, store, workers)
+    )
 
 
 def _learn(inputs: Inputs, store: Store, workers: Workers) -> Learnt:

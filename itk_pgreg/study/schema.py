@@ -32,6 +32,10 @@ from itk_pgreg.pose.sketch import Sketcher
 from itk_pgreg.starts.detector import PartDetector
 from itk_pgreg.study.components import Kind
 from itk_pgreg.study.rows import ImageRow
+from itk_pgreg.study.taught import Findings, Refit, Taught
+from itk_pgreg.teaching.detector import Detectors
+from itk_pgreg.teaching.lesson import Lesson
+from itk_pgreg.teaching.shapes import ShapePrior
 from itk_pgreg.transforms.tps import Spline
 from itk_pgreg.transforms.warp import Warp
 
@@ -76,6 +80,7 @@ class Published:
     inherited, inherited_map : the landmarks, and the label map's digest, of the result that this was labelled with.
     written : the hash of each file that people may edit, which shows whether they have.
     basis : hashes of the hand work behind the outputs that are slow to write.
+    taught : what the marks have taught, which has a file of its own.
     """
 
     after: int = 0
@@ -85,6 +90,7 @@ class Published:
     inherited_map: str = ""
     written: dict[str, str] = field(default_factory=dict)
     basis: dict[str, str] = field(default_factory=dict)
+    taught: Taught = field(default_factory=Taught)
 
 
 @dataclass(frozen=True)
@@ -292,4 +298,32 @@ LABEL_MAP = Kind(
     ("values", "lengths"),
     {"segments": SEGMENT},
     lists=("segments",),
+)
+
+# What marks teach. A detector's arrays depend on the constants of `teaching.patches` and `teaching.detector`.
+DETECTORS = Kind("detectors", 1, Detectors, arrays=("filters", "slopes", "offsets"))
+SHAPE_PRIOR = Kind("shape_prior", 1, ShapePrior, {"side": float, "count": int}, ("mean", "modes", "usual"))
+LESSON = Kind(
+    "lesson",
+    1,
+    Lesson,
+    {"calibration": float, "typical": float, "examples": int},
+    ("usual", "scatters", "detected", "sharpness", "mixture", "ambiguity"),
+    {"atlas": ATLAS_POINTS, "detectors": DETECTORS, "shapes": SHAPE_PRIOR},
+    optional=("detectors", "shapes"),
+)
+FINDINGS = Kind("findings", 1, Findings, {"images": _NAMES}, ("offsets", "errors", "causes"), {"lesson": LESSON})
+REFIT = Kind("refit", 1, Refit, parts={"row": ROW, "fit": FIT})
+_LEARNT = {"landmarks": FINDINGS, "outlines": FINDINGS, "inherited_landmarks": LESSON, "inherited_outlines": LESSON}
+TAUGHT = Kind(
+    "taught",
+    1,
+    Taught,
+    {
+        **dict.fromkeys(("landmarks_basis", "outlines_basis"), str),
+        **dict.fromkeys(("unread", "ever_refitted", "order", "marked"), _NAMES),
+    },
+    parts={**_LEARNT, "refits": REFIT},
+    optional=tuple(_LEARNT),
+    lists=("refits",),
 )

@@ -16,15 +16,17 @@ from itk_pgreg.model.model import Model
 from itk_pgreg.study.components import from_archive, from_json, part_of_result, to_archive, to_json
 from itk_pgreg.study.migrations import fit_of_version_1, index_of_version_1, model_of_version_1
 from itk_pgreg.study.rows import ImageRow
-from itk_pgreg.study.schema import FITTED, INDEX, MODEL, Fitted, Index
+from itk_pgreg.study.schema import FITTED, INDEX, MODEL, TAUGHT, Fitted, Index
+from itk_pgreg.study.taught import Taught
 from itk_pgreg.transforms.mapping import Mapping
+from itk_pgreg.transforms.warp import Warp
 
 NAMES = (
     "atlas.nrrd", "model.npz", "images.csv", "shape.csv", "correspondences.csv", "landmarks.csv", "report.html",
     "atlas_labels.nrrd", "transforms", "fits", "labels",
 )  # fmt: skip
 """Everything that a result may have at its top level, beside the manifest."""
-ROWS, MARKS = "fits/index.json", "fits/marks.json"
+ROWS, MARKS, LESSONS = "fits/index.json", "fits/marks.json", "fits/taught.zip"
 KEPT = 200
 """This many fits also stay in memory, as the tables and the report read each of them again."""
 
@@ -70,14 +72,8 @@ class FolderStore:
 
     def put(self, id: str, fitted: Fitted, pixel_size: float) -> None:
         """The fit is written last, so that one which exists has both its transforms."""
-        mapping, to_file = Mapping(fitted.fit.warp), fitted.geometry.to_file
-        for name in ("fits", "transforms"):
-            (self.folder / name).mkdir(exist_ok=True)
-        for direction, make in (
-            ("atlas_to_image", mapping.forward_transform),
-            ("image_to_atlas", mapping.inverse_transform),
-        ):
-            write_transform(self.folder / "transforms" / f"{id}.{direction}.h5", make(pixel_size, to_file))
+        write_transforms(self.folder, id, fitted.fit.warp, fitted.geometry, pixel_size)
+        (self.folder / "fits").mkdir(exist_ok=True)
         record = to_archive(FITTED.encode(fitted))
         with WRITING:
             write_bytes(self._path(id), record)
@@ -86,6 +82,21 @@ class FolderStore:
 
 
 type Store = MemoryStore | FolderStore
+
+
+def write_transforms(folder: Path, id: str, warp: Warp, geometry: Geometry, pixel_size: float) -> None:
+    mapping = Mapping(warp)
+    (folder / "transforms").mkdir(exist_ok=True)
+    for direction, make in (
+        ("atlas_to_image", mapping.forward_transform),
+        ("image_to_atlas", mapping.inverse_transform),
+    ):
+        write_transform(folder / "transforms" / f"{id}.{direction}.h5", make(pixel_size, geometry.to_file))
+
+
+def read_taught(folder: Path) -> Taught:
+    with part_of_result(folder / LESSONS):
+        return TAUGHT.decode(from_archive(folder / LESSONS)) if (folder / LESSONS).exists() else Taught()
 
 
 def model_bytes(model: Model) -> bytes:

@@ -28,7 +28,9 @@ from itk_pgreg.study.marks_of_version_1 import is_of_version_1, migrate_marks
 from itk_pgreg.study.publishing import CORRESPONDENCES, basis_of, files_of, publish
 from itk_pgreg.study.rows import ImageRow
 from itk_pgreg.study.schema import PUBLISHED, Published
-from itk_pgreg.study.store import MARKS, ROWS, FolderStore, read_model, read_rows
+from itk_pgreg.study.sources import Source
+from itk_pgreg.study.store import LESSONS, MARKS, ROWS, FolderStore, read_model, read_rows, read_taught
+from itk_pgreg.study.teaching import teach
 
 REPORT = "report.html"
 type Reporter = Callable[[Path, Marked, dict[str, Any], Workers], None]
@@ -51,6 +53,7 @@ class Study:
         self.images, self.info, self.reporter, self.published = images, info, reporter, published or Published(-1)
         self.folder: Path | None = None
         self.journal, self.handed_out = Journal(), dict[tuple[str, int], Edition]()
+        self._objects: dict[str, Source] = {}
         self._state: object = None
         self.forget()
 
@@ -75,6 +78,21 @@ class Study:
     @cached_property
     def locations(self) -> Locations:
         return Locations.read(self.folder) if self.folder else Locations()
+
+    def note_sources(self, sources: Sequence[Source]) -> None:
+        """Files are noted by their place, and objects are kept for as long as this study is in memory."""
+        self.locations.add(sources)
+        self._objects |= {source.name: source for source in sources if not source.files}
+
+    def taught(self, marked: Marked, workers: Workers, find: bool = True) -> Marked:
+        """As for `teach`. Images that were labelled by a simpler method get just what that gives."""
+
+        def source_of(name: str) -> Source | None:
+            at = self.locations.images.get(name)
+            return self._objects.get(name) or (Source(name, "", at.paths) if at and at.exists else None)
+
+        simpler = self.info["settings"].get("method", "mesh") != "mesh"
+        return marked if simpler else teach(marked, source_of, workers, find)
 
     def forget(self) -> None:
         """Work everything out anew, after the journal or the images have changed."""
@@ -115,6 +133,7 @@ class Study:
             self.published = migrate_marks(folder, self.images, self.journal) if old else self.published
             with part_of_result(folder / MARKS):
                 _check(self.published, len(model.frame))
+            self.published = replace(self.published, taught=read_taught(folder))
         if self.published.after > len(self.journal.changes):
             missing = folder / FOLDER / "changes" / f"{len(self.journal.changes) + 1:06d}.json"
             raise InputError(f"{missing}: the result is damaged; this record of hand work is missing")
@@ -145,7 +164,7 @@ class Study:
     # Changing
 
     @contextmanager
-    def changing(self, new: Collection[str] = ()) -> Iterator[Session]:
+    def changing(self, new: Collection[str] = (), workers: Workers | None = None) -> Iterator[Session]:
         """Hold the folder, and take up the edits in its files.
 
         What the session is given is saved at its end, all or nothing, and the files are then brought up to date.
@@ -157,7 +176,7 @@ class Study:
             session = Session(self.recorded)
             session.add("edits in the result's files", self._edits(True, new))
             yield session
-            self.commit(session)
+            self.commit(session, workers)
 
     def take_up(self) -> None:
         """Put the edits that wait in its files into the journal, which is not saved yet."""
@@ -165,25 +184,30 @@ class Study:
         self.journal.changes[:] = changes
         self.forget()
 
-    def commit(self, session: Session) -> None:
+    def commit(self, session: Session, workers: Workers | None = None) -> None:
         """The folder, if there is one, must be held."""
         marked, folder = session.marked, self.folder
         with ExitStack() as stack:
-            if folder:
-                stack.enter_context(
-                    listing(folder, [*files_of(marked), *marked.published.written, *session.files, MARKS])
-                )
+
+            def list_files(*names: str) -> None:
+                if folder:
+                    stack.enter_context(listing(folder, [*files_of(marked), *names]))
+
+            list_files(*marked.published.written, *session.files, MARKS, LESSONS)
             self.journal.changes[:] = marked.changes
             self.journal.save()
             self.images = marked.images
             session.before_publishing()
+            workers = workers or stack.enter_context(Workers())
+            marked = session.marked = self.taught(marked, workers)
+            list_files()
+            self.published = marked.published
             if folder and (session.has_changed or not self._is_up_to_date(marked)):
-                with Workers() as workers:
-                    basis, added = basis_of(marked), session.added if self._lacks_only_rows(marked) else None
-                    shown = (marked.published.basis.get("rows"), marked.published.images)
-                    if marked.rows and shown != (basis["rows"], len(marked.rows)):
-                        self.reporter(folder / REPORT, marked, self.info, workers)
-                    self.published = publish(folder, marked, self.journal, workers, added)
+                basis, added = basis_of(marked), session.added if self._lacks_only_rows(marked) else None
+                shown = (marked.published.basis.get("rows"), marked.published.images)
+                if marked.rows and shown != (basis["rows"], len(marked.rows)):
+                    self.reporter(folder / REPORT, marked, self.info, workers)
+                self.published = publish(folder, marked, self.journal, workers, added)
         self._state = self._state_on_disk()
         self.forget()
 
@@ -237,9 +261,9 @@ class Session:
 
     def report(self) -> MarkReport:
         told, change = self._told, len(self.marked.changes) if self.has_changed else None
-        return replace(
-            self.marked.report(), unknown=told.unknown, conflicts=told.conflicts, notes=told.notes, change=change
-        )
+        report = self.marked.report()
+        notes = told.notes + report.notes
+        return replace(report, unknown=told.unknown, conflicts=told.conflicts, notes=notes, change=change)
 
 
 def _change_of(summary: str, intake: Intake) -> Change | None:

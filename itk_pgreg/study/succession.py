@@ -71,6 +71,7 @@ def write_study(
         work(session) if work else None
     except InputError as error:
         refusal = error
+    session.marked = study.taught(session.marked, workers)
     staging, marked, model = output.staging, session.marked, model_bytes(study.images.model)
     study.info["model"], journal.changes[:] = hashlib.sha256(model).hexdigest(), marked.changes
     with workers.stage("write", len(marked.rows)):

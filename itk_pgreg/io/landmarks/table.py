@@ -16,7 +16,7 @@ from itk_pgreg.landmarks.marks import Mark
 type Extra = Callable[[Mark], Mapping[str, object]]
 """The further cells of a point's row, under the same headings for every point."""
 
-WRITTEN = ("expectederror", "expectederrormm", "status")
+WRITTEN = ("expectederror", "expectederrormm", "status", "whydoubtful")
 """The `folded` headings that a result's table has and that are not read. Any other unread column is the user's."""
 _AXES: dict[Frame, tuple[str, ...]] = {
     "pixels": ("x", "y", "z"),

@@ -1,0 +1,1 @@
+"""What marks teach: detectors, a shape prior, refits, and which points to doubt."""
