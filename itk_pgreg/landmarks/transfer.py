@@ -10,7 +10,7 @@ from itk_pgreg.imaging import affine
 from itk_pgreg.imaging.sampling import sample
 from itk_pgreg.model.fit import Fit
 from itk_pgreg.model.model import Model
-from itk_pgreg.model.statistics import UNMATCHED
+from itk_pgreg.model.statistics import TWO_OBJECTS, UNMATCHED
 from itk_pgreg.transforms.mapping import Mapping
 
 # Lengths are shares of the frame's side.
@@ -35,13 +35,15 @@ class Cause(IntEnum):
     DISSENT = 3
     SURPRISE = 4
     HARD = 5
+    BENT = 6
 
 
 REASONS = {
     Cause.UNMATCHED: "nothing here looks like the atlas; the part may be covered or missing",
     Cause.MISMATCH: "this place matches the atlas less well than it usually does",
-    Cause.DISSENT: "the atlas and the marked images point to different places",
+    Cause.DISSENT: "two ways of finding it disagree",
     Cause.SURPRISE: "it lies oddly among the other landmarks",
+    Cause.BENT: "the fit bends sharply here",
     Cause.HARD: "this landmark is hard to place on any image",
 }
 
@@ -139,10 +141,11 @@ def transfer(
         gaps = np.linalg.norm(atlas.points[:, None] - atlas.points[held], axis=-1) / (NEIGHBOURHOOD * side)
         covariance = np.exp(-0.5 * gaps**2)
         points += covariance @ np.linalg.solve(covariance[held] + np.eye(held.sum()), (own - points)[held])
-    causes[(relative < UNMATCHED) | ((relative < USUAL) & _beside_unmatched(model, fit, atlas.points))] = (
-        Cause.UNMATCHED
-    )
-    statuses = np.full(len(points), fit.status, object)
+    unmatched = (relative < UNMATCHED) | ((relative < USUAL) & _beside_unmatched(model, fit, atlas.points))
+    causes[unmatched] = Cause.UNMATCHED
+    # With a finding, each point of an image that merely fits poorly is judged on its own.
+    alone = finding and fit.status == "doubtful" and not model.statistics.weak and fit.reason != TWO_OBJECTS
+    statuses = np.full(len(points), "ok" if alone else fit.status, object)
     if fit.status != "failed":
         statuses[causes > 0] = "doubtful"
         statuses[np.minimum(points + 0.5, np.array(shape) - 0.5 - points).min(1) < 0] = "out_of_view"

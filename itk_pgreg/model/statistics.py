@@ -19,6 +19,7 @@ VOUCHED = 0.8
 UNMATCHED = 0.35
 """A place is unmatched under this share of the correlation that is usual there."""
 MOST_UNMATCHED = 0.12
+TWO_OBJECTS = "shows two such objects, of which one was fitted"
 WEAK_SET, WEAK_WITH_NETWORK = 0.5, 0.28
 """A set with less clarity has not found one common structure. With a network, edges need not bear that out alone."""
 

@@ -11,6 +11,7 @@ from itk_pgreg.model.fit import Fit, PartMatches
 from itk_pgreg.model.model import Model
 from itk_pgreg.model.object_region import nodes_inside
 from itk_pgreg.model.shape import centroid_size
+from itk_pgreg.model.statistics import TWO_OBJECTS
 from itk_pgreg.model.veil import detail_of, filled, veil_of
 from itk_pgreg.selection.utility import volume_ratios
 from itk_pgreg.starts.finder import Attempt
@@ -34,7 +35,7 @@ def judge_fit(
     status, reason = statistics.verdict(agreement, local, inside, strain, start.scatter, start.support)
     may_repeat = status != "failed" and not statistics.weak
     if may_repeat and statistics.share(model.finder.second_object(picture, mesh)) > SECOND_OBJECT:
-        status, reason = "doubtful", "shows two such objects, of which one was fitted"
+        status, reason = "doubtful", TWO_OBJECTS
     volumes = np.abs(volume_ratios((coarse.nodes() + coarse.displacement)[None], coarse.spacing)[0])
     lengths = template.pool(np.abs([view.features - template.mean, view.features]).sum(1) * model.region) * volumes
     warp = mesh if method == "mesh" else _simpler_fit(model, method, start)

@@ -151,11 +151,11 @@ def ranked(
 
 
 def _best_first(rows: Sequence[ImageRow]) -> list[ImageRow]:
-    """An image that fits well and has a usual shape passes its marks on well."""
+    """An image that fits well and has a usual shape passes its marks on well. A large one is marked more exactly."""
 
     def worth(row: ImageRow) -> tuple:
         oddness = np.mean(np.square(row.scores)) if row.scores else 0
-        return row.status != "ok" or bool(row.reason), (1 - row.fit) * (1 + 0.5 * oddness), row.image
+        return row.status != "ok" or bool(row.reason), (1 - row.fit) * (1 + 0.5 * oddness) / row.scale, row.image
 
     return sorted((row for row in rows if row.status in USABLE), key=worth)
 

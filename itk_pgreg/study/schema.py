@@ -34,7 +34,7 @@ from itk_pgreg.study.components import Kind
 from itk_pgreg.study.rows import ImageRow
 from itk_pgreg.study.taught import Findings, Refit, Taught
 from itk_pgreg.teaching.detector import Detectors
-from itk_pgreg.teaching.lesson import Lesson
+from itk_pgreg.teaching.lesson import Judge, Lesson
 from itk_pgreg.teaching.shapes import ShapePrior
 from itk_pgreg.transforms.tps import Spline
 from itk_pgreg.transforms.warp import Warp
@@ -303,14 +303,15 @@ LABEL_MAP = Kind(
 # What marks teach. A detector's arrays depend on the constants of `teaching.patches` and `teaching.detector`.
 DETECTORS = Kind("detectors", 1, Detectors, arrays=("filters", "slopes", "offsets"))
 SHAPE_PRIOR = Kind("shape_prior", 1, ShapePrior, {"side": float, "count": int}, ("mean", "modes", "usual"))
+JUDGE = Kind("judge", 1, Judge, {}, ("usual", "scatters", "sharpness"), {"shapes": SHAPE_PRIOR}, optional=("shapes",))
 LESSON = Kind(
     "lesson",
     1,
     Lesson,
-    {"calibration": float, "typical": float, "examples": int},
-    ("usual", "scatters", "detected", "sharpness", "mixture", "ambiguity"),
-    {"atlas": ATLAS_POINTS, "detectors": DETECTORS, "shapes": SHAPE_PRIOR},
-    optional=("detectors", "shapes"),
+    {"typical": float, "examples": int},
+    ("detected", "mixture", "shifts", "signs", "errors"),
+    {"atlas": ATLAS_POINTS, "judge": JUDGE, "detectors": DETECTORS},
+    optional=("detectors",),
 )
 FINDINGS = Kind("findings", 1, Findings, {"images": _NAMES}, ("offsets", "errors", "causes"), {"lesson": LESSON})
 REFIT = Kind("refit", 1, Refit, parts={"row": ROW, "fit": FIT})

@@ -178,7 +178,7 @@ class _Teacher:
         if not lesson:
             return None
         shape = lesson.atlas.points.shape
-        still = Finding(np.zeros(shape, np.float32), lesson.usual.astype(np.float32), np.zeros(shape[0], np.uint8))
+        still = Finding(np.zeros(shape, np.float32), lesson.errors.astype(np.float32), np.zeros(shape[0], np.uint8))
         found = (known.by_image if known else {}) | dict.fromkeys(done, still)
         names = [row.image for row in self.marked.rows if self.find and row.status in USABLE and row.image not in found]
         if known and not names:

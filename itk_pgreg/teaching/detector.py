@@ -12,7 +12,7 @@ from itk_pgreg.imaging import affine
 from itk_pgreg.teaching.patches import CELLS, SCALES, spectra
 
 FEWEST = 3
-"""With fewer examples a detector cannot be tested, and would be a likeness of one image."""
+"""With fewer examples a detector is not kept: it cannot be tested, and would be a likeness of one image."""
 BUMP = 1.3
 """The width, in cells, of the response that a filter is asked to give."""
 RIDGE, LIKENESS_RIDGE = 30.0, 0.3
@@ -37,6 +37,9 @@ class Sight:
     responses: np.ndarray
     likeness: np.ndarray
 
+    def of(self, some: np.ndarray) -> Sight | None:
+        return Sight(self.responses[some], self.likeness[some]) if some.any() else None
+
 
 @dataclass(frozen=True)
 class Detectors:
@@ -56,6 +59,9 @@ class Detectors:
         seen = spectra(patches)
         responses = _at_candidates((seen * self.filters.view(np.complex64)[..., 0]).sum(2))
         return Sight(responses, (_broad(seen)[:, None] @ self.slopes)[:, 0] + self.offsets)
+
+    def of(self, some: np.ndarray) -> Detectors:
+        return Detectors(self.filters[some], self.slopes[some], self.offsets[some])
 
     @classmethod
     def joined(cls, parts: list[Detectors]) -> Detectors:
@@ -89,7 +95,7 @@ def _by_likeness(looks: np.ndarray, misses: np.ndarray) -> tuple[np.ndarray, np.
     kernel = scaled @ looks.reshape(count, -1).T + 1e3  # the constant frees the mean
     inverse = np.linalg.inv(kernel.astype(float) + LIKENESS_RIDGE * np.eye(count))
     weights = inverse @ misses
-    left_out = misses - weights / np.diag(inverse)[:, None] - (misses.sum(0) - misses) / (count - 1)
+    left_out = misses - weights / np.diag(inverse)[:, None] - (misses.sum(0) - misses) / max(count - 1, 1)
     slopes = (scaled.T @ weights).astype(np.float32)
     return slopes, -centre @ slopes, left_out
 

@@ -14,16 +14,14 @@ from itk_pgreg.transforms.warp import Warp
 SCALES = (0.6, 1.3, 2.8)
 """The side of a cell, in units of the landmark's usual miss. Each cell has two samples to a side."""
 CELLS = {2: 24, 3: 12}
-AXES_REACH = 0.15
-"""A patch follows the warp's stretch over this share of the frame's side. Finer bends would hide the warp's errors."""
 GREY = 0.3
 """The weight of the shading, beside the edges."""
 
 
-def local_axes(warp: Warp, points: np.ndarray, side: float) -> np.ndarray:
-    """``(n, D, D)``: the linear map that is most like the warp around each frame point."""
+def local_axes(warp: Warp, points: np.ndarray, reach: float) -> np.ndarray:
+    """``(n, D, D)``: the linear map that is most like the warp within `reach` of each frame point."""
     dimension = points.shape[1]
-    around = (affine.as_points(np.indices((5,) * dimension)) / 2 - 1) * AXES_REACH * side
+    around = (affine.as_points(np.indices((5,) * dimension)) / 2 - 1) * reach
     places = warp((points[:, None] + around).reshape(-1, dimension)).reshape(len(points), -1, dimension)
     return places.swapaxes(1, 2) @ around / (around[:, 0] ** 2).sum()
 

@@ -40,11 +40,15 @@ class ShapePrior:
         return cls(aligned.mean(0), modes, usual, side, len(aligned))
 
     @cached_property
+    def gaps(self) -> np.ndarray:
+        """``(n, n)``: how far apart the points lie, in frame sides."""
+        return np.linalg.norm(self.mean[:, None] - self.mean, axis=-1) / self.side
+
+    @cached_property
     def _precision(self) -> np.ndarray:
-        gaps = np.linalg.norm(self.mean[:, None] - self.mean, axis=-1) / (BEND_REACH * self.side)
         # With few shapes, much that is possible has not been seen.
         bend = (BEND + 2 / self.count) * (self.modes**2).sum() / self.mean.size + (0.02 * self.side / self.count) ** 2
-        alike = bend * np.exp(-gaps) + np.diag(SCATTER * self.usual**2) + self.side**2
+        alike = bend * np.exp(-self.gaps / BEND_REACH) + np.diag(SCATTER * self.usual**2) + self.side**2
         return np.linalg.inv(self.modes.T @ self.modes + np.kron(alike, np.eye(self.mean.shape[1])))
 
     def given_the_others(self, shape: np.ndarray, member: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:

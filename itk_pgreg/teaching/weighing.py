@@ -11,13 +11,14 @@ BLUR = 0.3
 """A mark stands for the candidates this near it."""
 DETECTOR, LIKENESS, SHAPE = 1.0, 0.0, 0.3
 """The weight of each source's move until marks show otherwise."""
+COMMON_SHARPNESS = np.array([25.0, 12.0, 3.0, 0.5])
 HOLD = np.array([2.0, 10.0, 2.0])
 """How much evidence it takes to change each of those."""
 
 
-def scatter_of(misses: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def scatter_of(misses: np.ndarray) -> np.ndarray:
     """``(D, D)``: a robust covariance of one landmark's `misses`. With few of them it is round."""
-    weights = weights / (1 + (misses**2).sum(1) / 9)
+    weights = 1 / (1 + (misses**2).sum(1) / 9)
     return ((weights * misses.T) @ misses + 4.2 * np.eye(misses.shape[1])) / (weights.sum() + 6)
 
 
@@ -34,6 +35,12 @@ def posterior(clues: np.ndarray, sharpness: np.ndarray, dimension: int) -> tuple
     mean, squares = odds @ moves, odds @ (moves[:, None] * moves[..., None]).reshape(len(moves), -1)
     covariance = squares.reshape(-1, dimension, dimension) - mean[:, None] * mean[..., None]
     return mean, covariance + 0.01 * np.eye(dimension)
+
+
+def common_move(responses: np.ndarray, scatters: np.ndarray) -> np.ndarray:
+    """``(n, D)``, from the mean `responses` of several images. A detector is drawn to its patch's middle, so only
+    half of the way shows."""
+    return 2 * posterior(clues_of(responses, scatters), COMMON_SHARPNESS, scatters.shape[-1])[0]
 
 
 def _odds(clues: np.ndarray, sharpness: np.ndarray) -> np.ndarray:
