@@ -18,7 +18,7 @@ FIRMNESS = 30.0
 
 @dataclass(frozen=True)
 class MarksTerm:
-    """How far a warp takes the frame's `sites` ``(n, D)`` from the picture's `marks`, on the nodes of the `template`."""
+    """How far a warp takes the frame's `sites` ``(n, D)`` from the picture's `marks`, on the `template`'s nodes."""
 
     sites: np.ndarray
     marks: np.ndarray

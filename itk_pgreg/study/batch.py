@@ -145,12 +145,12 @@ def ranked(
     if any(row.kind_found for row in old):
         new = [replace(row, kind_found=1) if row.status in USABLE else row for row in new]
     rows = [*old, *(replace(row, scale=round(row.scale / usual, 3)) for row in _with_duplicates(new, old))]
-    names = dict.fromkeys([*to_mark(model, rows), *(row.image for row in _best_first(rows))])
+    names = dict.fromkeys([*to_mark(model, rows), *(row.image for row in best_first(rows))])
     order = {name: k for k, name in enumerate(names, 1)}
     return [replace(row, marking_order=order.get(row.image)) for row in rows]
 
 
-def _best_first(rows: Sequence[ImageRow]) -> list[ImageRow]:
+def best_first(rows: Sequence[ImageRow]) -> list[ImageRow]:
     """An image that fits well and has a usual shape passes its marks on well. A large one is marked more exactly."""
 
     def worth(row: ImageRow) -> tuple:
@@ -162,7 +162,7 @@ def _best_first(rows: Sequence[ImageRow]) -> list[ImageRow]:
 
 def to_mark(model: Model, rows: Sequence[ImageRow], marked: Collection[str] = ()) -> list[str]:
     """The first few sound images whose marks would help the rest most, beside those that are `marked`."""
-    best = _best_first(rows)
+    best = best_first(rows)
     done = [row for row in best if row.image in marked][:CANDIDATES]
     sound = [row for row in best if row.image not in marked and row.status == "ok" and not row.reason] or [
         row for row in best if row.image not in marked and "duplicate of" not in row.reason

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,7 +20,7 @@ from itk_pgreg.study.schema import Fitted
 from itk_pgreg.study.sources import Source
 from itk_pgreg.study.taught import Findings, Refit, Taught
 from itk_pgreg.teaching.detector import FEWEST
-from itk_pgreg.teaching.learning import Example, learn_lesson
+from itk_pgreg.teaching.learning import Example, Learnt, learn_lesson
 from itk_pgreg.teaching.lesson import Lesson
 from itk_pgreg.teaching.outlines import Sites
 from itk_pgreg.teaching.refit import misses_marks, refit
@@ -86,8 +86,8 @@ class _Teacher:
         self.marked = self.marked.with_taught(taught)
         fresh = taught.landmarks_basis != before.landmarks_basis or regained
         redrawn = taught.outlines_basis != before.outlines_basis or regained or taught.refits is not before.refits
-        landmarks = self._findings(*self._of_landmarks()) if fresh else self._extended(before.landmarks)
-        outlines = self._findings(*self._of_outlines()) if redrawn else self._extended(before.outlines)
+        landmarks = self._of_landmarks() if fresh else self._extended(before.landmarks)
+        outlines = self._of_outlines() if redrawn else self._extended(before.outlines)
         unread = tuple(sorted(self.unread.union(() if fresh else before.unread)))
         ever = tuple(dict.fromkeys([*before.ever_refitted, *taught.refitted]))
         taught = replace(taught, landmarks=landmarks, outlines=outlines, unread=unread, ever_refitted=ever)
@@ -132,20 +132,21 @@ class _Teacher:
         names = dict.fromkeys(image for image, _ in marked.work.points if image not in (ATLAS, *marked.work.excluded))
         return tuple(filter(None, self.workers.map(refitted, names))) if atlas and self.find else ()
 
-    def _of_landmarks(self) -> tuple[Lesson | None, Mapping[str, np.ndarray], Sequence[str]]:
-        """The lesson, the shapes in its prior, and the images that have no use for it."""
-        marked, atlas, inherited = self.marked, self.marked.points, self.marked.taught.inherited_landmarks
+    def _of_landmarks(self) -> Findings | None:
+        marked, atlas = self.marked, self.marked.points
         if not atlas:
-            return None, {}, ()
+            return None
         examples = marked.examples()
-        whole = [each.name for each in examples if np.isfinite(each.marks).all()]
-        return *self._lesson(atlas, examples, inherited), whole
+        learnt = self._learnt(atlas, examples, marked.taught.inherited_landmarks)
+        return self._findings(learnt, [each.name for each in examples if np.isfinite(each.marks).all()])
 
-    def _of_outlines(self) -> tuple[Lesson | None, Mapping[str, np.ndarray], Sequence[str]]:
+    def _of_outlines(self) -> Findings | None:
         marked, inherited = self.marked, self.marked.taught.inherited_outlines
         names = [name for name in marked.map_voters if name != ATLAS][:MOST_MAPS]
+        if not marked.work.maps:
+            return inherited and self._findings(Learnt(inherited, {}, {}))
         if len(names) < FEWEST or not marked.atlas_map or len((sites := Sites.of(marked.atlas_map)).points) < 2:
-            return None if names else inherited, {}, names
+            return None
 
         def example(name: str) -> Example:
             fit, drawn = marked.fit(name), marked.painted(name)
@@ -154,44 +155,34 @@ class _Teacher:
 
         blank, errors = ("",) * len(sites.points), usual_errors(self.model, sites.points) / np.sqrt(len(names))
         atlas = AtlasPoints(blank, blank, sites.points, errors)
-        return *self._lesson(atlas, self.workers.map(example, names), None), names
+        return self._findings(self._learnt(atlas, self.workers.map(example, names), None), names)
 
-    def _lesson(
-        self, atlas: AtlasPoints, examples: Sequence[Example], inherited: Lesson | None
-    ) -> tuple[Lesson, Mapping[str, np.ndarray]]:
-        """An `inherited` one serves until more has been marked here than it was learnt from."""
+    def _learnt(self, atlas: AtlasPoints, examples: Sequence[Example], inherited: Lesson | None) -> Learnt:
+        """An `inherited` lesson serves until more has been marked here than it was learnt from."""
         count = sum(int(np.isfinite(each.marks[:, 0]).sum()) for each in examples)
         if inherited and inherited.atlas.names == atlas.names and count <= inherited.examples:
-            return replace(inherited, atlas=atlas), {}
-        sound = sorted((row for row in self.marked.rows if row.status in USABLE), key=lambda row: row.status != "ok")
-        names = list(dict.fromkeys([*(each.name for each in examples if each.whole), *(row.image for row in sound)]))
-        sample = {name: self.marked.images.fit(name) for name in names[:SAMPLE]}
+            return Learnt(replace(inherited, atlas=atlas), {}, {})
+        sound = [row.image for row in batch.best_first(self.marked.rows)]
+        names = list(dict.fromkeys([*(each.name for each in examples if each.whole), *sound]))
+        sample = {name: self.marked.fit(name) for name in names[:SAMPLE]}
         return learn_lesson(self.model, atlas, examples, sample, self._picture, self.workers)
 
-    def _findings(
-        self,
-        lesson: Lesson | None,
-        members: Mapping[str, np.ndarray],
-        done: Sequence[str],
-        known: Findings | None = None,
-    ) -> Findings | None:
-        if not lesson:
-            return None
-        shape = lesson.atlas.points.shape
+    def _findings(self, learnt: Learnt, done: Sequence[str] = ()) -> Findings:
+        """On every image but those that are `done` by hand."""
+        lesson, shape = learnt.lesson, learnt.lesson.atlas.points.shape
         still = Finding(np.zeros(shape, np.float32), lesson.errors.astype(np.float32), np.zeros(shape[0], np.uint8))
-        found = (known.by_image if known else {}) | dict.fromkeys(done, still)
+        found = learnt.found | dict.fromkeys(done, still)
         names = [row.image for row in self.marked.rows if self.find and row.status in USABLE and row.image not in found]
-        if known and not names:
-            return known
-        items = ((self._original(name), self.marked.fit(name), members.get(name)) for name in names)
-        for name, (finding, lacked) in zip(names, self.workers.distribute(FindJob(self.model, lesson), items)):
+        items = ((self._original(name), self.marked.fit(name), learnt.members.get(name)) for name in names)
+        results = self.workers.distribute(FindJob(self.model, lesson), items) if names else ()
+        for name, (finding, lacked) in zip(names, results):
             found[name] = finding
             self.unread.update([name] * lacked)
         return Findings.of(lesson, found)
 
     def _extended(self, known: Findings | None) -> Findings | None:
         """To the images that have been added since."""
-        return known and self._findings(known.lesson, {}, (), known)
+        return known and self._findings(Learnt(known.lesson, {}, known.by_image))
 
     def _ordered(self, taught: Taught) -> Taught:
         work, landmarks = self.marked.work, len(self.marked.landmark_names)

@@ -12,7 +12,7 @@ from itk_pgreg.imaging import affine
 from itk_pgreg.teaching.patches import CELLS, SCALES, spectra
 
 FEWEST = 3
-"""With fewer examples a detector is not kept: it cannot be tested, and would be a likeness of one image."""
+"""With fewer examples a detector cannot be tested, and would be a likeness of one image."""
 BUMP = 1.3
 """The width, in cells, of the response that a filter is asked to give."""
 RIDGE, LIKENESS_RIDGE = 30.0, 0.3
@@ -37,9 +37,6 @@ class Sight:
     responses: np.ndarray
     likeness: np.ndarray
 
-    def of(self, some: np.ndarray) -> Sight | None:
-        return Sight(self.responses[some], self.likeness[some]) if some.any() else None
-
 
 @dataclass(frozen=True)
 class Detectors:
@@ -60,31 +57,46 @@ class Detectors:
         responses = _at_candidates((seen * self.filters.view(np.complex64)[..., 0]).sum(2))
         return Sight(responses, (_broad(seen)[:, None] @ self.slopes)[:, 0] + self.offsets)
 
-    def of(self, some: np.ndarray) -> Detectors:
-        return Detectors(self.filters[some], self.slopes[some], self.offsets[some])
-
     @classmethod
     def joined(cls, parts: list[Detectors]) -> Detectors:
         return cls(*(np.concatenate(arrays) for arrays in zip(*(vars(part).values() for part in parts))))
 
 
-def learn_detector(marked: np.ndarray, transferred: np.ndarray, misses: np.ndarray) -> tuple[Detectors, Sight]:
-    """From each example's patches around its mark and around the transferred point, and the move between the two.
+def learn_detector(
+    examples: np.ndarray, seen: np.ndarray, weights: np.ndarray, misses: np.ndarray
+) -> tuple[Detectors, Sight]:
+    """From the `spectra` around each image's true point and its transferred one, and the move between the two, or NaN.
 
-    Also returns what it makes of each example's transferred point when it is learnt from the others.
+    Also returns what it makes of each image's transferred point when it is learnt from the others.
     """
-    examples, seen = spectra(marked), spectra(transferred)
     x, z = (np.ascontiguousarray(np.moveaxis(each, (0, 2), (-2, -1))) for each in (examples, seen))
-    wanted, adjoint = _bump(misses.shape[1])[..., None, None], x.conj().swapaxes(-1, -2)
-    ridge = RIDGE * (x.real**2 + x.imag**2).mean(tuple(range(1, x.ndim)), keepdims=True) + 1e-9
-    gains = np.linalg.inv(adjoint @ x + ridge * np.eye(x.shape[-1], dtype=np.float32)) @ adjoint
+    wanted, gains = _bump(misses.shape[1])[..., None, None], _gains(x, weights)
     filters, gains = gains.sum(-1, keepdims=True) * wanted, gains.swapaxes(-1, -2)
     # Sherman and Morrison: without example i, the filter loses gain_i (y - x_i f) / (1 - x_i gain_i).
     lost = (wanted - x @ filters)[..., 0] / (1 - (x * gains).sum(-1).real)
     responses = _at_candidates(np.moveaxis((z @ filters)[..., 0] - (z * gains).sum(-1) * lost, -1, 0))
-    slopes, offsets, likeness = _by_likeness(_broad(seen), misses)
+    looks, known = _broad(seen), np.isfinite(misses[:, 0])
+    slopes, offsets = np.zeros((looks.shape[1], misses.shape[1]), np.float32), np.zeros(misses.shape[1], np.float32)
+    likeness = np.zeros(misses.shape)
+    if known.sum() >= FEWEST:
+        slopes, offsets, left_out = _by_likeness(looks[known], misses[known])
+        likeness = looks @ slopes + offsets
+        likeness[known] = left_out
     filters = np.ascontiguousarray(np.moveaxis(filters[..., 0], -1, 1), np.complex64)[None, ..., None]
     return Detectors(filters.view(np.float32), slopes[None], offsets[None]), Sight(responses, likeness)
+
+
+def mean_response(examples: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    """``(places, scales)``: of a filter that is learnt from the `examples`, to all that is `seen`."""
+    gains = _gains(np.moveaxis(examples, (0, 2), (-2, -1)), np.ones(len(examples))).sum(-1)
+    return _at_candidates((np.moveaxis(seen.mean(0), 1, -1) * gains).sum(-1)[None] * _bump(seen.ndim - 3))[0]
+
+
+def _gains(x: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """``(X' W X + ridge)^-1 X' W`` at each scale and frequency, for `x` ``(scales, ..., examples, channels)``."""
+    ridge = RIDGE * (x.real**2 + x.imag**2).mean(tuple(range(1, x.ndim)), keepdims=True) + 1e-9
+    adjoint = x.conj().swapaxes(-1, -2) * weights.astype(np.float32)
+    return np.linalg.inv(adjoint @ x + ridge * np.eye(x.shape[-1], dtype=np.float32)) @ adjoint
 
 
 def _by_likeness(looks: np.ndarray, misses: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -95,7 +107,7 @@ def _by_likeness(looks: np.ndarray, misses: np.ndarray) -> tuple[np.ndarray, np.
     kernel = scaled @ looks.reshape(count, -1).T + 1e3  # the constant frees the mean
     inverse = np.linalg.inv(kernel.astype(float) + LIKENESS_RIDGE * np.eye(count))
     weights = inverse @ misses
-    left_out = misses - weights / np.diag(inverse)[:, None] - (misses.sum(0) - misses) / max(count - 1, 1)
+    left_out = misses - weights / np.diag(inverse)[:, None] - (misses.sum(0) - misses) / (count - 1)
     slopes = (scaled.T @ weights).astype(np.float32)
     return slopes, -centre @ slopes, left_out
 

@@ -34,7 +34,7 @@ class Signs[Value](NamedTuple):
 OWN = Signs(0.3, 0.15, 0.15, 0.3, 0.3, 0.3, 0.4)
 USUAL = Signs(0.0, 0.5, 0.5, 0.0, 0.0, 0.0, 0.4)
 """The powers with which error grows: of a sign beyond what is usual for its point, and of that usual value."""
-SLIDING, VAGUENESS = 0.2, 0.5
+SLIDING, VAGUENESS = 0.2, 1.5
 """The same for how freely the point can slide along an edge, and for the error of the atlas's own point."""
 FACTOR = 1.0
 UNUSUAL, HARMLESS = 2.0, 0.004

@@ -9,16 +9,15 @@ import numpy as np
 from itk_pgreg.compute.workers import Workers
 from itk_pgreg.imaging import affine
 from itk_pgreg.imaging.picture import Picture
-from itk_pgreg.landmarks.transfer import AtlasPoints, usual_errors
+from itk_pgreg.landmarks.transfer import AtlasPoints, Finding, usual_errors
 from itk_pgreg.model.fit import Fit
 from itk_pgreg.model.model import Model
 from itk_pgreg.teaching.detector import Sight
 from itk_pgreg.teaching.doubt import Signs, difficulty, excess
-from itk_pgreg.teaching.lesson import Judge, Lesson, Start, patches_at
-from itk_pgreg.teaching.patches import SCALES
+from itk_pgreg.teaching.lesson import Judge, Lesson, Start
 from itk_pgreg.teaching.schooling import Schooling, Teacher, school
 from itk_pgreg.teaching.shapes import ShapePrior
-from itk_pgreg.teaching.weighing import clues_of, common_move, learn_mixture, learn_sharpness, scatter_of
+from itk_pgreg.teaching.weighing import SHARPNESS, clues_of, common_move, learn_mixture, learn_sharpness, scatter_of
 
 CORRECTION = 0.3
 """The weight of a corrected point beside one of a wholly marked image. It was chosen for being far off."""
@@ -26,8 +25,8 @@ FIRST_GUESS, GUESS_WEIGHT = 0.5, 4.0
 """A point's usual miss is this share of a fit's expected error there. The guess counts as so many marks."""
 SHAPE_POINTS = range(5, 601)
 """Fewer points have hardly a shape beside their pose, and more take too long."""
-WITNESSES = 12
-"""So many images show what is usual for each point. Unmarked ones make up the number."""
+WITNESSES, GUESSED = 24, 2.0
+"""So many images teach, marked or not. A transferred point weighs this, over the squared number of marks, or 1."""
 
 
 @dataclass(frozen=True)
@@ -48,16 +47,27 @@ class Example:
     whole: bool
 
 
+@dataclass(frozen=True)
+class Learnt:
+    """A `lesson`, the shape by which each of its prior's `members` is in it, and what it `found` on its witnesses."""
+
+    lesson: Lesson
+    members: dict[str, np.ndarray]
+    found: dict[str, Finding]
+
+
 def learn_lesson(
     model: Model,
     atlas: AtlasPoints,
-    examples: Sequence[Example],
+    marked: Sequence[Example],
     sample: Mapping[str, Fit],
     picture_of: Callable[[str], Picture | None],
     workers: Workers,
-) -> tuple[Lesson, dict[str, np.ndarray]]:
-    """Also returns the shape by which each image of the `sample` is in the shape prior."""
-    count, dimension = atlas.points.shape
+) -> Learnt:
+    """The `sample` of images, the best first, gives the shape prior and the witnesses."""
+    (count, dimension), names, blank = atlas.points.shape, {each.name for each in marked}, np.nan * atlas.points
+    unmarked = [Example(name, fit, blank, atlas.points, False) for name, fit in sample.items() if name not in names]
+    examples = [*marked, *unmarked[: max(WITNESSES - len(marked), 0)]]
 
     def teacher(example: Example) -> Teacher:
         sites = np.where(np.isnan(example.others), atlas.points, example.others)
@@ -65,50 +75,41 @@ def learn_lesson(
 
     teachers = workers.map(teacher, examples)
     misses = np.reshape(list(map(_miss, examples, teachers)), (-1, count, dimension))
-    weights = np.isfinite(misses[..., 0]) * np.array([1.0 if each.whole else CORRECTION for each in examples])[:, None]
-    known, fair = weights > 0, weights == 1
+    by_hand = np.array([np.isfinite(each.marks[:, 0]) for each in examples], bool).reshape(-1, count)
+    weights = by_hand * np.array([1.0 if each.whole else CORRECTION for each in examples])[:, None]
+    known = np.isfinite(misses[..., 0])
+    fair, witnesses = known & (weights == 1), np.arange(len(examples)) < WITNESSES
     usual = _usual_misses(np.nan_to_num(misses), fair, usual_errors(model, atlas.points))
-    misses = np.nan_to_num(misses) / usual[:, None]
+    misses /= usual[:, None]
     scatters = np.array([scatter_of(misses[fair[:, k], k]) for k in range(count)])
+    guesses = witnesses[:, None] * np.minimum(1, GUESSED / (weights.sum(0) ** 2 + 1e-9))
+    schooling = school(teachers, np.where(by_hand, 1.0, guesses), misses, usual, workers)
 
     starts = dict(zip(sample, workers.map(lambda fit: Start.of(model, fit, atlas.points), sample.values())))
-    members = _members(starts, examples)
-    side, schooling = affine.side_of(model.frame), school(teachers, misses, known, usual, workers)
+    members, side = _members(starts, marked), affine.side_of(model.frame)
     shapes = ShapePrior.learn(atlas.points, list(members.values()), usual, side) if count in SHAPE_POINTS else None
     judge = Judge(usual, scatters, _sharpness(schooling, scatters, misses, weights), shapes)
 
-    def left_out(example: Example, start: Start, sight: Sight | None, seen: np.ndarray) -> tuple[np.ndarray, ...]:
-        return judge(start, sight, np.flatnonzero(seen), members.get(example.name))
+    def left_out(example: Example, teacher: Teacher, sight: Sight | None, seen: np.ndarray) -> tuple[np.ndarray, ...]:
+        return judge(teacher.start, sight, np.flatnonzero(seen), members.get(example.name))
 
-    trials = workers.map(left_out, examples, [each.start for each in teachers], schooling.sights, schooling.tested)
+    trials = workers.map(left_out, examples, teachers, schooling.sights, schooling.shown)
     moves = np.reshape([each[0] for each in trials], (*misses.shape, 3))
     signs = np.reshape([each[1] for each in trials], (len(trials), len(Signs._fields), count))
-    mixture = learn_mixture(moves[known], misses[known], weights[known])
+    mixture, shifts = learn_mixture(moves[known], misses[known], weights[known]), np.zeros((count, dimension))
+    for point, responses in schooling.hints.items():
+        shifts[point] = common_move(responses, scatters[point])
 
-    # A detector with too few examples is not kept. But where it points the same way on all images, the atlas is off.
-    tested, wholly = schooling.tested.any(0)[schooling.points], (fair.mean(1) > 0.5)
-    wanted = WITNESSES if not tested.all() else max(WITNESSES - wholly.sum(), 0)
-    plain = sorted(sample, key=lambda name: name in {each.name for each in examples})[:wanted]
-
-    def witness(name: str) -> tuple[Sight | None, np.ndarray]:
-        start, detectors = starts[name], schooling.detectors
-        picture = picture_of(name) if detectors else None
-        sight = detectors and picture and detectors.look(patches_at(start, picture, usual, schooling.points))
-        return sight, judge(start, sight and sight.of(tested), schooling.points[tested], members[name])[1]
-
-    witnessed, shifts = workers.map(witness, plain), np.zeros((count, dimension))
-    if (responses := [sight.responses[~tested] for sight, _ in witnessed if sight]) and not tested.all():
-        shifts[schooling.points[~tested]] = common_move(np.mean(responses, 0), scatters[schooling.points[~tested]])
-
-    seen = np.reshape([*signs[wholly], *(each for _, each in witnessed)], (-1, *signs.shape[1:]))
-    means = np.nansum(seen, 0) / np.maximum(np.isfinite(seen).sum(0), 1)
-    errors = usual * difficulty(model, atlas, means)
-    ratios = np.linalg.norm(misses - moves @ mixture, axis=-1) * usual / errors / np.exp(excess(signs, means).sum(1))
-    errors *= (np.minimum(ratios[fair], 5).sum() + 2 * GUESS_WEIGHT) / (fair.sum() + 2 * GUESS_WEIGHT)
-    typical = float(np.median(errors * np.exp(excess(seen, means).sum(1)) if len(seen) else errors))
-    detectors = schooling.detectors.of(tested) if schooling.detectors and tested.any() else None
-    points, marks = schooling.points[tested], int(schooling.shown.sum())
-    return Lesson(atlas, judge, points, detectors, mixture, shifts, means, errors, typical, marks), members
+    means = np.nansum(signs, 0) / np.maximum(np.isfinite(signs).sum(0), 1)
+    errors, factors = usual * difficulty(model, atlas, means), np.exp(excess(signs, means).sum(1))
+    ratios = (np.linalg.norm(misses - moves @ mixture, axis=-1) * usual / (errors * factors))[fair]
+    errors *= (np.minimum(ratios, 5).sum() + 2 * GUESS_WEIGHT) / (len(ratios) + 2 * GUESS_WEIGHT)
+    typical, detected = float(np.median([*(errors * factors), errors])), np.flatnonzero(schooling.shown.any(0))
+    lesson = Lesson(
+        atlas, judge, detected, schooling.detectors, mixture, shifts, means, errors, typical, int(by_hand.sum())
+    )
+    tried = list(zip(examples, teachers, trials))[len(marked) :]
+    return Learnt(lesson, members, {each.name: lesson.finding(model, own.start, *trial) for each, own, trial in tried})
 
 
 def _miss(example: Example, teacher: Teacher) -> np.ndarray:
@@ -136,7 +137,9 @@ def _members(starts: Mapping[str, Start], examples: Sequence[Example]) -> dict[s
 
 
 def _sharpness(schooling: Schooling, scatters: np.ndarray, misses: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    if not (tested := schooling.tested).any():
-        return np.r_[np.zeros(len(SCALES)), 1.0]
-    responses = np.concatenate([sight.responses for sight in schooling.sights if sight])
-    return learn_sharpness(clues_of(responses, scatters[tested.nonzero()[1]]), misses[tested], weights[tested])
+    shown = schooling.shown
+    if not (tested := np.isfinite(misses[shown][:, 0])).any():
+        return SHARPNESS
+    responses = np.concatenate([sight.responses for sight in schooling.sights if sight])[tested]
+    clues = clues_of(responses, scatters[shown.nonzero()[1][tested]])
+    return learn_sharpness(clues, misses[shown][tested], weights[shown][tested])

@@ -128,8 +128,10 @@ class Lesson:
         """Without the `picture`, the detectors have no say."""
         start, usual = Start.of(model, fit, self.atlas.points), self.judge.usual
         sight = self.detectors and picture and self.detectors.look(patches_at(start, picture, usual, self.detected))
-        moves, signs = self.judge(start, sight, self.detected, member)
-        offsets = start.axes @ (usual[:, None] * (self.shifts + moves @ self.mixture))[..., None]
+        return self.finding(model, start, *self.judge(start, sight, self.detected, member))
+
+    def finding(self, model: Model, start: Start, moves: np.ndarray, signs: np.ndarray) -> Finding:
+        offsets = start.axes @ (self.judge.usual[:, None] * (self.shifts + moves @ self.mixture))[..., None]
         errors = self.errors * np.exp((excesses := excess(signs, self.signs)).sum(0))
         causes = causes_of(excesses, errors, self.typical, affine.side_of(model.frame))
         return Finding(offsets[..., 0].astype(np.float32), errors.astype(np.float32), causes)

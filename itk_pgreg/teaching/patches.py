@@ -31,7 +31,7 @@ def cut(picture: Picture, points: np.ndarray, axes: np.ndarray) -> np.ndarray:
     count, dimension = points.shape
     shape, to_picture = (2 * CELLS[dimension],) * dimension, np.linalg.inv(picture.to_stored)
     grid = (np.indices(shape, np.float32).reshape(dimension, -1) - CELLS[dimension]) / 2
-    steps = np.concatenate(np.multiply.outer(SCALES, to_picture[:-1, :-1] @ axes).swapaxes(0, 1))
+    steps = np.multiply.outer(SCALES, to_picture[:-1, :-1] @ axes).swapaxes(0, 1).reshape(-1, dimension, dimension)
     centres = affine.apply(to_picture, points).repeat(len(SCALES), 0)[..., None]
     levels = np.array([picture.level_for(max(size, 1e-6) ** (1 / dimension) / 2) for size in abs(np.linalg.det(steps))])
     patches = np.empty((len(steps), grid.shape[1]), np.float32)

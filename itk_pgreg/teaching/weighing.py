@@ -9,7 +9,9 @@ from itk_pgreg.teaching.detector import candidates
 
 BLUR = 0.3
 """A mark stands for the candidates this near it."""
-DETECTOR, LIKENESS, SHAPE = 1.0, 0.0, 0.3
+SHARPNESS = np.array([8.0, 4.0, 3.0, 0.4])
+"""The factors on each scale's response and on the log prior, until marks show otherwise."""
+DETECTOR, LIKENESS, SHAPE = 1.3, 0.0, 0.1
 """The weight of each source's move until marks show otherwise."""
 COMMON_SHARPNESS = np.array([25.0, 12.0, 3.0, 0.5])
 HOLD = np.array([2.0, 10.0, 2.0])
@@ -37,10 +39,10 @@ def posterior(clues: np.ndarray, sharpness: np.ndarray, dimension: int) -> tuple
     return mean, covariance + 0.01 * np.eye(dimension)
 
 
-def common_move(responses: np.ndarray, scatters: np.ndarray) -> np.ndarray:
-    """``(n, D)``, from the mean `responses` of several images. A detector is drawn to its patch's middle, so only
+def common_move(responses: np.ndarray, scatter: np.ndarray) -> np.ndarray:
+    """Of one point, from the mean `responses` of several images. A detector is drawn to its patch's middle, so only
     half of the way shows."""
-    return 2 * posterior(clues_of(responses, scatters), COMMON_SHARPNESS, scatters.shape[-1])[0]
+    return 2 * posterior(clues_of(responses[None], scatter[None]), COMMON_SHARPNESS, len(scatter))[0][0]
 
 
 def _odds(clues: np.ndarray, sharpness: np.ndarray) -> np.ndarray:
@@ -56,7 +58,7 @@ def learn_sharpness(clues: np.ndarray, misses: np.ndarray, weights: np.ndarray) 
     near = np.exp(-0.5 * gaps / BLUR**2).astype(np.float32)
     weights = (weights * (gaps.min(1) < 0.5)).astype(np.float32)  # a mark beyond the search tells nothing
     wanted = weights @ ((near[:, None] @ clues)[:, 0] / (near.sum(1, keepdims=True) + 1e-30))
-    first, hold = np.r_[np.zeros(scales), 1.0], np.diag([0.05] * scales + [5.0])
+    first, hold = SHARPNESS, np.diag([0.1] * scales + [5.0])
     sharpness = first.copy()
     for _ in range(8):
         weighted = clues * _odds(clues, sharpness)[..., None]
