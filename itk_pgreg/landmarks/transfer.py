@@ -17,8 +17,8 @@ from itk_pgreg.transforms.mapping import Mapping
 SURE, UNSURE, LOST = 0.001, 0.013, 0.02
 DOUBT = 0.03
 """A landmark whose expected error is greater is doubtful."""
-NEIGHBOURHOOD = 0.05
-"""How far a correction by hand carries to the other landmarks of its image."""
+NEIGHBOURHOOD, ALONE = 0.05, 0.3
+"""How far a correction carries to its image's other landmarks, and the share of its square that is its own."""
 BESIDE = 0.07
 """A landmark that matches less than is usual is doubtful this near a place that matches nothing."""
 USUAL = 0.8
@@ -88,6 +88,16 @@ def _beside_unmatched(model: Model, fit: Fit, points: np.ndarray) -> np.ndarray:
     return (gaps < BESIDE * affine.side_of(model.frame)).any(1)
 
 
+def _drawn_along(places: np.ndarray, errors: np.ndarray, held: np.ndarray, moves: np.ndarray) -> np.ndarray:
+    """Gaussian-process regression on the corrections. An unsure point follows further than a sure one, and a
+    correction that is far greater than was expected tells less of its neighbours."""
+    gaps = np.linalg.norm(places[:, None] - places[held], axis=-1) / NEIGHBOURHOOD
+    covariance = np.outer(errors, errors[held]) * np.exp(-0.5 * gaps**2)
+    return covariance @ np.linalg.solve(
+        covariance[held] + np.diag(errors[held] ** 2 + ALONE * (moves**2).sum(1)), moves
+    )
+
+
 @dataclass(frozen=True)
 class Finding:
     """What a lesson adds to one image's fit, for each landmark.
@@ -137,10 +147,8 @@ def transfer(
     if finding:
         points, errors = points + finding.offsets, np.where(np.isnan(finding.errors), errors, finding.errors)
         causes = np.where(causes, causes, finding.causes)
-    if held.any():  # Gaussian-process regression on the corrections
-        gaps = np.linalg.norm(atlas.points[:, None] - atlas.points[held], axis=-1) / (NEIGHBOURHOOD * side)
-        covariance = np.exp(-0.5 * gaps**2)
-        points += covariance @ np.linalg.solve(covariance[held] + np.eye(held.sum()), (own - points)[held])
+    if held.any():
+        points += _drawn_along(atlas.points / side, errors * fit.size, held, (own - points)[held])
     unmatched = (relative < UNMATCHED) | ((relative < USUAL) & _beside_unmatched(model, fit, atlas.points))
     causes[unmatched] = Cause.UNMATCHED
     # With a finding, each point of an image that merely fits poorly is judged on its own.

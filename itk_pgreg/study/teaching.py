@@ -123,7 +123,7 @@ class _Teacher:
                 atlas.points[held],
                 marked.own(name, atlas.names)[0][held],
             )
-            if new.status == "failed":
+            if not new or new.status == "failed":
                 return None
             described = batch.row_of(self.model, Source(name, row.id, None), Fitted(new, row.geometry, row.content))
             kept = {field: getattr(row, field) for field in ("library", "digest", "marking_order", "kind_found")}

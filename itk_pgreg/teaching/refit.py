@@ -1,6 +1,6 @@
 """Fitting an image again, through the points that a person has placed on it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +13,7 @@ from itk_pgreg.imaging.picture import Picture
 from itk_pgreg.model.fit import Fit
 from itk_pgreg.model.model import Model
 from itk_pgreg.pipeline.fit import as_modelled
+from itk_pgreg.pipeline.image_hypotheses import STRAIN
 from itk_pgreg.pipeline.verdict import judge_fit
 from itk_pgreg.starts.detector import Detection
 from itk_pgreg.starts.finder import Attempt
@@ -23,8 +24,10 @@ MISSED = 0.015
 """A fit that takes every landmark nearer to its mark than this share of the frame's side stays as it is."""
 LOST = 0.06
 """If it misses most by this much, the object is sought anew where the marks are."""
-SLACKS = (3e-3, 3e-5)
-"""What a move costs beside its bending. With the first a mark draws its neighbours, with the second a whole limb."""
+SLACKS = 1e-2, 1e-4
+"""What a move costs beside its bending: with the first a mark draws its neighbours, with the second a whole limb."""
+GAIN = 0.003
+"""What a new fit must add to the score of the old. Else the mark only means another place than the atlas's does."""
 
 
 def misses_marks(model: Model, fit: Fit, sites: np.ndarray, marks: np.ndarray) -> bool:
@@ -38,16 +41,20 @@ def _gaps(model: Model, warp: Warp, sites: np.ndarray, marks: np.ndarray) -> np.
     return np.linalg.norm(warp(sites) - marks, axis=1) / affine.scale_of(warp.affine) / affine.side_of(model.frame)
 
 
-def refit(model: Model, fit: Fit, picture: Picture, sites: np.ndarray, marks: np.ndarray) -> Fit:
-    """The fit that agrees best with the atlas, of those that the marks lead to. The band-pass alone judges."""
+def refit(model: Model, fit: Fit, picture: Picture, sites: np.ndarray, marks: np.ndarray) -> Fit | None:
+    """The best of the fits that the marks lead to, if it beats the old one. The band-pass alone judges."""
     picture, judge = replace(as_modelled(model, picture), inverted=fit.inverted), model.judge.lead_alone
     to_picture = np.linalg.inv(picture.to_stored)
     marks, own = affine.apply(to_picture, marks), replace(fit.warp, affine=to_picture @ fit.warp.affine)
+    short = [model.schedule.final[0], model.schedule.judge]
 
-    def through_marks(picture: Picture, warp: Warp, levels: list[Level]) -> Warp:
+    def fitted(picture: Picture, warp: Warp, levels: Sequence[Level], held: bool = True) -> Warp:
         for target in map(model.mean.target, levels):
-            warp = replace(target, others=(MarksTerm(sites, marks, target.template),)).fit(picture, warp)
+            warp = replace(target, others=(MarksTerm(sites, marks, target.template),) * held).fit(picture, warp)
         return warp
+
+    def score(picture: Picture, warp: Warp) -> float:
+        return judge.template.agreement(judge.view(picture, warp)) - STRAIN * judge.strain(warp)
 
     def starts() -> Iterator[tuple[Picture, Warp]]:
         yield picture, own
@@ -61,14 +68,15 @@ def refit(model: Model, fit: Fit, picture: Picture, sites: np.ndarray, marks: np
     def attempts() -> Iterator[tuple[float, Picture, Warp, Warp | None]]:
         for shown, start in starts():
             for slack in SLACKS:
-                drawn = _drawn(model, shown, start, sites, marks, slack)
-                warp = through_marks(shown, drawn, [model.schedule.final[0], model.schedule.judge])
-                yield judge.template.agreement(judge.view(shown, warp)), shown, warp, drawn if start is own else None
+                warp = fitted(shown, drawn := _drawn(model, shown, start, sites, marks, slack), short)
+                yield score(shown, warp), shown, warp, drawn if start is own else None
 
-    _, picture, warp, drawn = max(attempts(), key=lambda attempt: attempt[0])
-    warp = through_marks(picture, warp, list(model.schedule.fine[-1:])).regrid(model.frame, own.spacing)
+    best, shown, warp, drawn = max(attempts(), key=lambda attempt: attempt[0])
+    if best < score(picture, fitted(picture, own, short, held=False)) + GAIN:
+        return None
+    picture, warp = shown, fitted(shown, warp, model.schedule.fine[-1:]).regrid(model.frame, own.spacing)
     if drawn:  # where the marks have moved nothing, the first fit had more to go by
-        moved = np.linalg.norm(drawn.regrid(model.frame, own.spacing).displacement - own.displacement, axis=0)
+        moved = np.linalg.norm(drawn.displacement - own.displacement, axis=0)
         share = np.clip(smooth(moved[None], 1.0) / 2 - 0.25, 0, 1)
         warp = replace(own, displacement=own.displacement + share * (warp.displacement - own.displacement)).unfolded()
     nothing = Detection(warp, np.zeros((0, len(model.frame))), np.zeros(0))
