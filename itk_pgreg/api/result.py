@@ -1,6 +1,7 @@
 """The read-only side of a result: its images, transforms and models."""
 
 import os
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 import SimpleITK as sitk
 
+from itk_pgreg.compute.workers import Observer
 from itk_pgreg.errors import InputError
 from itk_pgreg.imaging import affine
 from itk_pgreg.imaging.sampling import sample
@@ -27,6 +29,10 @@ from itk_pgreg.study.store import atlas_image
 from itk_pgreg.study.study import Study
 from itk_pgreg.transforms.mapping import Mapping
 from itk_pgreg.transforms.tps import Spline
+lazy from itk_pgreg.report.notebook import notebook_html
+lazy from itk_pgreg.report.plate import Plate
+lazy from itk_pgreg.report.plots import Plots
+lazy from itk_pgreg.report.style import Style
 
 Key = int | str | os.PathLike
 """An image of a result: its place in `Result.rows`, its id, or any unique ending of its name."""
@@ -40,6 +46,13 @@ class Result:
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    def __repr__(self) -> str:
+        counts = ", ".join(f"{n} {status}" for status, n in Counter(row.status for row in self.rows).most_common())
+        return f"<{type(self).__name__}{f' in {self.folder}' if self.folder else ''}: {counts or 'no images'}>"
+
+    def _repr_html_(self) -> str:
+        return notebook_html(self._study)
 
     @property
     def model(self) -> Model:
@@ -166,6 +179,36 @@ class Result:
         pixels = on_grid(raster, here, str(image) if is_file else "the image", start)
         moved = resample(pixels, getattr(here, frame), transform, there.shape, getattr(there, frame), labels)
         return in_library(moved, library_of(image))
+
+    def plot(self, *images: Key, sources: Any = None, **style: Any) -> Plate:
+        """A Matplotlib figure of the landmarks, curves and labels on these images, or on all, or on ``"atlas"``.
+
+        Parameters
+        ----------
+        sources : the originals, as they were given to `register`, if they were objects or have moved.
+        style : the fields of `itk_pgreg.report.style.Style`, such as ``landmarks``, ``crop``, ``width`` and ``names``.
+        """
+        return self._plots(images, sources, style).figure()
+
+    def export_plots(
+        self,
+        path: str | os.PathLike,
+        *images: Key,
+        format: str | None = None,
+        overwrite: bool = False,
+        sources: Any = None,
+        observer: Observer | None = None,
+        **style: Any,
+    ) -> list[Path]:
+        """Write `plot` as a ``.png``, ``.svg`` or ``.pdf`` file, or into a folder as a file of `format` for each image.
+
+        A PDF has as many pages as it needs. Returns the files.
+        """
+        return self._plots(images, sources, style).write(Path(path), format, overwrite, observer)
+
+    def _plots(self, images: Sequence[Key], sources: Any, style: dict[str, Any]) -> Plots:
+        listed = (key for each in images for key in (each if isinstance(each, list | tuple | range) else [each]))
+        return Plots(self._study, list(map(self.name_or_atlas, listed)), sources, Style(**style))
 
     @property
     def shape_variance(self) -> np.ndarray:

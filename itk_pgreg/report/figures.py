@@ -17,11 +17,11 @@ MODE_SITES, MODE_CELLS = 160, 28
 
 
 class Figures:
-    """The drawings of one model."""
+    """The drawings of one model. They are cropped to its object and to any `landmarks`."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, landmarks: np.ndarray | None = None) -> None:
         self.model, self.step = model, model.schedule.judge.step
-        self.sheet = Sheet.around(model.region, (model.judge.template.mean**2).sum(0), self.step)
+        self.sheet = Sheet.around(model.region, (model.judge.template.mean**2).sum(0), self.step, landmarks)
         self.sites = model.detector.sites[: len(model.radii)]
         self._near = [np.flatnonzero(panel.depth(self.sites) < model.radii) for panel in self.sheet.panels]
         self.spacing, importance = model.schedule.judge.spacing, model.statistics.importance
@@ -46,8 +46,8 @@ class Figures:
         for panel, near in zip(self.sheet.panels, self._near):
             places = panel.place(self.sites)
             radii = np.sqrt(self.model.radii[near] ** 2 - panel.depth(self.sites[near]) ** 2)
-            discs += _rounded(np.c_[places[near], radii])
-            arcs += _rounded(places[ends[np.isin(ends, near).any(1)]].reshape(-1, 4))
+            discs += rounded(np.c_[places[near], radii])
+            arcs += rounded(places[ends[np.isin(ends, near).any(1)]].reshape(-1, 4))
         return {"discs": discs, "arcs": arcs}
 
     def modes(self) -> dict[str, Any]:
@@ -61,7 +61,7 @@ class Figures:
             moves = design_matrix(points.reshape(-1, centres.shape[1]).astype(float), centres) @ fitted @ panel.axes
             box = {name: getattr(panel, name) for name in ("left", "top", "width", "height")}
             grid = {"cell": cell, "rows": points.shape[0], "columns": points.shape[1]}
-            panels.append({**box, **grid, "moves": [_rounded(move.ravel(), 2) for move in moves]})
+            panels.append({**box, **grid, "moves": [rounded(move.ravel(), 2) for move in moves]})
         return {"explained": shape.explained[:MODES].tolist(), "panels": panels}
 
     def image(self, fit: Fit) -> dict[str, Any]:
@@ -71,8 +71,8 @@ class Figures:
         matches, missing, spots = [], [], []
         for panel, near in zip(self.sheet.panels, self._near):
             sites = panel.place(self.sites[near])
-            matches += _rounded(np.c_[sites, panel.place(points[near])][found[near]])
-            missing += _rounded(sites[~found[near]])
+            matches += rounded(np.c_[sites, panel.place(points[near])][found[near]])
+            missing += rounded(sites[~found[near]])
             spots += np.rint(panel.place(unlike[panel.depth(unlike) <= self.spacing / 2])).astype(int).tolist()
         return {
             "picture": data_url(self.sheet.flatten(fit.thumbnail, self.step)),
@@ -83,5 +83,5 @@ class Figures:
         }
 
 
-def _rounded(values: np.ndarray, digits: int = 1) -> list:
+def rounded(values: np.ndarray, digits: int = 1) -> list:
     return np.nan_to_num(values).astype(float).round(digits).tolist()

@@ -1,8 +1,8 @@
-"""``report.html``: one offline file that says whether a run worked."""
+"""``report.html``: one offline file that says whether a run worked, and where the landmarks lie."""
 
 import math
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -12,10 +12,14 @@ import jinja2
 
 from itk_pgreg.compute.workers import Workers
 from itk_pgreg.io.folder import write_bytes
+from itk_pgreg.landmarks.transfer import AtlasPoints, Transferred
 from itk_pgreg.model.fit import Fit
 from itk_pgreg.model.model import Model
 from itk_pgreg.report.figures import Figures
-from itk_pgreg.study.rows import ImageRow
+from itk_pgreg.report.markers import COLOURS
+from itk_pgreg.report.page_landmarks import PageLandmarks
+from itk_pgreg.study.marked import Marked
+from itk_pgreg.study.rows import USABLE, ImageRow
 
 WORST_FIRST = ("failed", "unreadable", "doubtful", "ok", "skipped")
 MOST_PICTURES = 300
@@ -25,38 +29,59 @@ BINS = 40
 
 @dataclass(frozen=True)
 class Content:
-    """What a report shows. `fit_of` loads the fit of an image by its name."""
+    """What a report shows. `fit_of` loads the fit of an image by its name, and `transferred` its `landmarks`."""
 
     model: Model
     rows: Sequence[ImageRow]
     fit_of: Callable[[str], Fit]
     info: Mapping[str, Any]
     warnings: Sequence[str]
+    landmarks: AtlasPoints | None = None
+    transferred: Callable[[ImageRow], Transferred] | None = None
+
+    @classmethod
+    def of(cls, marked: Marked, info: dict[str, Any]) -> Content:
+        def transferred(row: ImageRow) -> Transferred:
+            return next(marked.transferred([row]))[1]
+
+        return cls(
+            marked.model, marked.rows, marked.images.fit, info, marked.warnings(info), marked.points, transferred
+        )
 
 
 def write_report(path: Path, content: Content, workers: Workers) -> None:
     """Every input is listed. Only the worst images and those to mark are drawn, so the size is bounded."""
-    model, figures = content.model, Figures(content.model)
-    rows = sorted(content.rows, key=lambda row: (WORST_FIRST.index(row.status), _fit(row) or 0, row.image))
-    usable = [k for k, row in enumerate(rows) if row.status in ("ok", "doubtful")]
+    model, atlas, rows = content.model, content.landmarks, worst_first(content.rows)
+    figures = Figures(model, atlas.points if atlas else None)
+    usable = [k for k, row in enumerate(rows) if row.status in USABLE]
     to_mark = sorted(usable, key=lambda k: rows[k].marking_order or math.inf)[:TO_MARK]
-    drawn = sorted({*usable[:MOST_PICTURES], *to_mark})
     counts, sheet = Counter(row.status for row in rows), figures.sheet
+    landmarks = PageLandmarks(atlas, sheet) if atlas else None
+    drawn = sorted({*usable[: min(MOST_PICTURES, landmarks.most_images) if landmarks else MOST_PICTURES], *to_mark})
+
+    def draw(row: ImageRow) -> dict[str, Any]:
+        fit = content.fit_of(row.image)
+        marks = landmarks.on_image(fit, content.transferred(row)) if landmarks and content.transferred else None
+        return figures.image(fit) | {"landmarks": marks}
+
+    images = workers.map(draw, [rows[k] for k in drawn])
     data = {
         "size": [sheet.width, sheet.height],
         "nodeSpacing": figures.spacing,
         "partCount": len(model.radii),
         "modes": figures.modes(),
         "rows": [[row.image, row.status, row.reason, _fit(row), _pose(row)] for row in rows],
-        "drawn": dict(zip(drawn, workers.map(lambda k: figures.image(content.fit_of(rows[k].image)), drawn))),
+        "drawn": dict(zip(drawn, images)),
+        "landmarks": landmarks and landmarks.on_atlas([image["landmarks"] for image in images]),
         "toMark": to_mark,
     }
-    page = _template().render(
+    page = template("page.html").render(
+        colours=COLOURS,
         data=data,
         sheet=sheet,
         means=figures.means(),
         parts=figures.parts(),
-        verdict=_verdict(counts, content.warnings),
+        verdict=verdict_of(counts, content.warnings),
         warnings=content.warnings,
         counts={status: counts[status] for status in ("ok", "doubtful", "failed", "unreadable", "skipped")},
         histogram=_histogram(rows),
@@ -68,11 +93,15 @@ def write_report(path: Path, content: Content, workers: Workers) -> None:
 
 
 @cache
-def _template() -> jinja2.Template:
+def template(name: str) -> jinja2.Template:
     loader = jinja2.FileSystemLoader(Path(__file__).parent)
     environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    return environment.get_template("page.html")
+    return environment.get_template(name)
+
+
+def worst_first(rows: Iterable[ImageRow]) -> list[ImageRow]:
+    return sorted(rows, key=lambda row: (WORST_FIRST.index(row.status), _fit(row) or 0, row.image))
 
 
 def _fit(row: ImageRow) -> float | None:
@@ -81,7 +110,7 @@ def _fit(row: ImageRow) -> float | None:
 
 def _pose(row: ImageRow) -> str:
     """What is out of the ordinary in the way an image lies."""
-    if row.status not in ("ok", "doubtful"):
+    if row.status not in USABLE:
         return ""
     notes = (
         (row.mirrored, "mirrored"),
@@ -92,7 +121,7 @@ def _pose(row: ImageRow) -> str:
     return ", ".join(text for holds, text in notes if holds)
 
 
-def _verdict(counts: Counter[str], warnings: Sequence[str]) -> dict[str, str]:
+def verdict_of(counts: Counter[str], warnings: Sequence[str]) -> dict[str, str]:
     """The headline, and the status whose colour it takes. Files that hold no image do not count."""
     images = counts.total() - counts["skipped"]
     flagged = images - counts["ok"]

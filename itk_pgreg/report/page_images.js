@@ -14,15 +14,27 @@ function matchesOf(row) {
   return row.drawn && data.partCount ? `${row.drawn.found} of ${data.partCount} parts` : "";
 }
 
-function drawOverlay(svg, { matches, missing, unlike }) {
-  const side = data.nodeSpacing;
-  const paths = {
-    unlike: unlike.map(([x, y]) => `M${x - side / 2} ${y - side / 2}h${side}v${side}h${-side}z`),
-    slips: matches.map(([x, y, u, v]) => `M${x} ${y}L${u} ${v}`),
-    matched: matches.map(([, , u, v]) => `M${u} ${v}h0`),
-    missing: missing.map(([x, y]) => `M${x} ${y}h0`),
-  };
-  for (const [name, steps] of Object.entries(paths)) svg.querySelector(`.${name}`).setAttribute("d", steps.join(""));
+function marksOf(row) {
+  return row.drawn?.landmarks ? landmarkFacts(row.drawn.landmarks) : "";
+}
+
+// What is drawn on the images. Landmarks and parts never show together, so neither can be taken for the other.
+function chosenOverlay() {
+  const { value } = byId("overlay");
+  return /^\d/.test(value) ? { overlay: "landmarks", only: Number(value) } : { overlay: value, only: null };
+}
+
+function drawOverlay(svg, { matches, missing, unlike, landmarks: own }) {
+  const { overlay, only } = chosenOverlay(), side = data.nodeSpacing;
+  const r = Math.max(data.size[0] / 72, data.size[1] / 90);
+  const add = (name, steps) => svg.append(svgElement("path", { class: name, d: steps.join("") }));
+  const box = (x, y, half) => `M${x - half} ${y - half}h${2 * half}v${2 * half}h${-2 * half}z`;
+  if (overlay === "landmarks") drawLandmarks(svg, own.points, own.kinds, r, only);
+  if (overlay === "unlike") add("unlike", unlike.map(([x, y]) => box(x, y, side / 2)));
+  if (overlay === "parts") {
+    add("matched", matches.map(([x, y, u, v]) => `M${x} ${y}L${u} ${v}${box(u, v, 2.5 * r)}`));
+    add("missing", missing.map(([x, y]) => box(x, y, 2.5 * r)));
+  }
 }
 
 function cardOf(row) {
@@ -32,6 +44,7 @@ function cardOf(row) {
   part(".name").textContent = row.name;
   part(".badge").textContent = row.status;
   part(".facts").textContent = [row.fit && `fit ${row.fit}`, matchesOf(row), row.pose].filter(Boolean).join(" · ");
+  part(".marks").textContent = marksOf(row);
   part(".reason").textContent = row.reason;
   if (row.drawn) {
     part(".own").src = row.drawn.picture;
@@ -49,7 +62,8 @@ function cardOf(row) {
 
 function lineOf(row) {
   const line = element("tr", "", row.status);
-  line.append(...[row.name, "", row.fit, matchesOf(row), row.pose, row.reason].map((text) => element("td", text)));
+  const cells = [row.name, "", row.fit, matchesOf(row), row.pose, ...(landmarks ? [marksOf(row)] : []), row.reason];
+  line.append(...cells.map((text) => element("td", text)));
   line.children[1].append(element("span", row.status, "badge"));
   return line;
 }
@@ -59,6 +73,10 @@ function showPage(number) {
   const kept = rows.filter(
     (row) => (!status || row.status === status) && `${row.name}\n${row.reason}`.toLowerCase().includes(wanted),
   );
+  const { overlay, only } = chosenOverlay();
+  const rank = (row) => ({ doubtful: 0, missing: 1, undefined: 3 })[landmarks.kinds[row.drawn?.landmarks.kinds[only]]] ?? 2;
+  if (only !== null) kept.sort((a, b) => rank(a) - rank(b));
+  for (const keys of document.querySelectorAll(".keys")) keys.hidden = keys.dataset.for !== overlay;
   page = number;
   const first = page * PAGE[layout], shown = kept.slice(first, first + PAGE[layout]);
   byId("cards").replaceChildren(...(layout === "cards" ? shown.map(cardOf) : []));
@@ -69,11 +87,16 @@ function showPage(number) {
   byId("next").disabled = first + shown.length >= kept.length;
 }
 
-for (const id of ["search", "status", "layout"]) byId(id).oninput = () => showPage(0);
+for (const id of ["search", "status", "layout", "overlay"]) byId(id).oninput = () => showPage(0);
 byId("previous").onclick = () => showPage(page - 1);
 byId("next").onclick = () => showPage(page + 1);
-byId("overlay").onchange = ({ target }) => byId("cards").classList.toggle("plain", !target.checked);
-for (const image of document.querySelectorAll("#atlas .mean")) image.src = byId("after").src;
+for (const link of document.querySelectorAll("[data-landmark]")) {
+  link.onclick = () => {
+    byId("overlay").value = link.dataset.landmark;
+    showPage(0);
+  };
+}
+for (const image of document.querySelectorAll("#atlas .mean, #landmarks .mean")) image.src = byId("after").src;
 showPage(0);
 
 for (const row of data.toMark.map((k) => rows[k])) {

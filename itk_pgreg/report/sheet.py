@@ -9,6 +9,8 @@ from PIL import Image
 
 GAP = 8
 """Frame pixels between two slices."""
+ROOM = 8
+"""Frame pixels between a landmark and the edge."""
 
 
 @dataclass(frozen=True)
@@ -61,12 +63,15 @@ class Sheet:
     height: int
 
     @classmethod
-    def around(cls, region: np.ndarray, detail: np.ndarray, step: int) -> Sheet:
-        """Crop to where `region` is above zero, and slice where there is most `detail`.
+    def around(cls, region: np.ndarray, detail: np.ndarray, step: int, points: np.ndarray | None = None) -> Sheet:
+        """Crop to where `region` is above zero and around any frame `points`, and slice where there is most `detail`.
 
-        Both hold every `step`-th pixel of the frame.
+        Both arrays hold every `step`-th pixel of the frame.
         """
         inside = np.argwhere(region >= 0.02 * region.max())
+        if points is not None:
+            around = np.rint(np.r_[points - ROOM, points + ROOM] / step).astype(int)
+            inside = np.r_[inside, around.clip(0, np.array(region.shape) - 1)]
         low, eye = inside.min(0) * step, np.eye(region.ndim, dtype=int)
         sizes = np.maximum(np.ptp(inside, axis=0), 1) * step
         planes = [(0, 1)] if region.ndim == 2 else [(1, 2), (0, 2), (0, 1)]
