@@ -11,6 +11,8 @@ COLOURS = {"automatic": "#3cc8ff", "by hand": "#ffe14a", "doubtful": "#ff5a36"}
 """Of each kind of point. Their shapes differ too, for those who see no colour."""
 CLOSING = 1.25
 """No file says to us whether a curve is closed. It is if its ends are within so many of its longest steps."""
+MOST_CAPTIONS = 100
+"""More names than this would hide the picture."""
 _SIDES = np.array([(1, -1), (1, 0), (1, 1), (-1, -1), (-1, 0), (-1, 1), (0, -1), (0, 1)])
 
 
@@ -59,7 +61,7 @@ class Legend:
         for curve, line in self.lines:
             if seen := [k for k in dict.fromkeys(line) if shown[k]]:
                 texts[seen[0]] = curve if len(seen) > 1 else self.names[seen[0]]
-        return texts
+        return texts if len(texts) <= MOST_CAPTIONS else {}
 
 
 def caption_centres(points: np.ndarray, captions: dict[int, str], em: float, size: Sequence[float]) -> np.ndarray:
@@ -70,8 +72,8 @@ def caption_centres(points: np.ndarray, captions: dict[int, str], em: float, siz
     centres = points[np.isfinite(points).all(1)]
     halves, first = np.full(centres.shape, 0.4 * em), len(centres)
     for k, text in captions.items():
-        half = em * np.array([0.31 * len(text), 0.5])
-        places = points[k] + _SIDES * (half + 0.55 * em / np.abs(_SIDES).sum(1, keepdims=True) ** 0.5)
+        half = em * np.array([0.32 * len(text) + 0.1, 0.6])
+        places = points[k] + _SIDES * (half + 0.45 * em / np.abs(_SIDES).sum(1, keepdims=True) ** 0.5)
         inside = np.minimum(places + half, size) - np.maximum(places - half, 0)
         shared = np.minimum(places[:, None] + half, centres + halves) - np.maximum(
             places[:, None] - half, centres - halves

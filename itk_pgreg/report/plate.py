@@ -85,7 +85,7 @@ def draw_plate(
             across, down = scale * view.size
             bottom = top + (scale * tile.size[1] + down) / 2
             axes = plate.add_axes((left / width, 1 - bottom / height, across / width, down / height), label=tile.title)
-            pen = _Pen(axes, view, scale, float(np.clip(cell / len(tile.views) / 55, 0.85, 1.6)))
+            pen = _Pen(axes, view, scale, float(np.clip(cell / len(tile.views) ** 0.5 / 55, 0.85, 1.6)))
             pen.image()
             pen.outlines(tile.segments, colours)
             pen.landmarks(legend, tile.kinds)
@@ -135,10 +135,10 @@ def _segment_colours(segments: Sequence[Segment]) -> dict[str, Any]:
 
 def _marker(kind: str, diameter: float) -> dict[str, Any]:
     """The keywords of a line that is only markers. The dark rim shows them on bone and on paper."""
-    shape, size = {"by hand": ("s", 0.9), "doubtful": ("^", 1.25), OFF_SLICE: ("+", 1.0)}.get(kind, ("o", 1.0))
+    shape, size = {"by hand": ("s", 0.9), "doubtful": ("^", 1.25), OFF_SLICE: ("o", 1.0)}.get(kind, ("o", 1.0))
     colour, size = COLOURS.get(kind, COLOURS["automatic"]), size * diameter / POINT
-    rim = colour if kind == OFF_SLICE else "black"
-    return {"linestyle": "none", "marker": shape, "ms": size, "mfc": colour, "mec": rim, "mew": 0.11 * size}
+    fill, rim, width = ("none", colour, 0.2) if kind == OFF_SLICE else (colour, "black", 0.11)
+    return {"linestyle": "none", "marker": shape, "ms": size, "mfc": fill, "mec": rim, "mew": width * size}
 
 
 def _kinds(view: View, kinds: Sequence[str]) -> np.ndarray:
@@ -168,6 +168,10 @@ class _Pen:
     @property
     def _page_steps(self) -> np.ndarray:
         return self.scale * self.view.steps
+
+    @property
+    def _font(self) -> float:
+        return FONT if self.diameter > 1 else FONT - 2
 
     def image(self) -> None:
         (left, top), (right, bottom) = self.view.low, self.view.high
@@ -204,13 +208,12 @@ class _Pen:
 
     def names(self, legend: Legend) -> None:
         view = self.view
-        shown = view.near & ((view.points >= view.low) & (view.points <= view.high)).all(1)
+        shown = ((view.points >= view.low) & (view.points <= view.high)).all(1)
         captions = {k: _legible(text, 30) for k, text in legend.captions(shown).items()}
-        size = FONT if self.diameter > 1 else FONT - 2
         on_page = (view.points - view.low) * self._page_steps
-        centres = caption_centres(on_page, captions, size * POINT, self.scale * view.size)
+        centres = caption_centres(on_page, captions, self._font * POINT, self.scale * view.size)
         for text, centre in zip(captions.values(), view.low + centres / self._page_steps):
-            self._text(centre, text, size, ha="center", va="center_baseline")
+            self._text(centre, text, ha="center", va="center_baseline")
 
     def scale_bar(self) -> None:
         """1, 2 or 5 times a power of ten, and at most a quarter of the width."""
@@ -218,16 +221,14 @@ class _Pen:
         power = 10.0 ** math.floor(math.log10(room))
         length = max(factor * power for factor in (1, 2, 5) if factor == 1 or factor * power <= room)
         x, y = self.view.high - 1.3 * self.diameter / self._page_steps
-        width = 0.35 * self.diameter / POINT
+        width = 0.4 * self.diameter / POINT
         look = {"color": "white", "lw": width, "solid_capstyle": "butt", "label": "scale bar"}
-        rim = [withStroke(linewidth=1.7 * width, foreground="black")]
+        rim = [withStroke(linewidth=1.6 * width, foreground="black", alpha=0.55)]
         self.axes.plot([x - length / self.view.steps[0], x], [y, y], path_effects=rim, **look)
         text = f"{length:g} mm" if length >= 1 else f"{1000 * length:g} µm"
-        self._text((x, y - 0.7 / self._page_steps[1]), text, FONT if self.diameter > 1 else FONT - 2, ha="right")
+        self._text((x, y - 0.7 * self.diameter / self._page_steps[1]), text, ha="right", va="bottom")
 
-    def _text(self, place: Any, text: str, size: float, **alignment: Any) -> None:
-        """White on a dark rim. The rim is a text of its own, since one with an effect is saved as outlines."""
-        rim = [withStroke(linewidth=0.22 * size, foreground="black")]
-        for effects in rim, []:
-            look = {"size": size, "color": "white", "path_effects": effects, "clip_on": True}
-            self.axes.text(*place, text, **look, **alignment, **_LITERAL)
+    def _text(self, place: Any, text: str, **alignment: Any) -> None:
+        """On a dark ground. A rim around the letters would have them saved as outlines."""
+        ground = {"boxstyle": "round,pad=0.1,rounding_size=0.2", "facecolor": "black", "alpha": 0.55, "linewidth": 0}
+        self.axes.text(*place, text, size=self._font, color="white", bbox=ground, clip_on=True, **alignment, **_LITERAL)

@@ -20,9 +20,9 @@ from itk_pgreg.io.units import INCH
 from itk_pgreg.landmarks.marks import ATLAS
 from itk_pgreg.report.markers import Legend, kinds_of
 from itk_pgreg.report.originals import Originals
-from itk_pgreg.report.plate import ANY, AS_TEXT, GAP, Plate, Tile, draw_plate, refuse_large
+from itk_pgreg.report.plate import ANY, AS_TEXT, GAP, TITLE, Plate, Tile, draw_plate, refuse_large
 from itk_pgreg.report.style import Style
-from itk_pgreg.report.views import views_of
+from itk_pgreg.report.views import Upright, views_of
 from itk_pgreg.study.intake import some
 from itk_pgreg.study.study import Study
 
@@ -31,6 +31,7 @@ FORMATS: dict[str, dict[str, Any]] = {"png": {}, "svg": {"Date": None}, "pdf": {
 MOST_ON_SHEET = 400
 SINGLE, PAGE, CELL, LEAST_CELL = 120, 180, 30, 8
 """Widths in mm: of one plane image, of a sheet, of an image on a sheet that grows, and the least that can be drawn."""
+PAGE_HEIGHT = 255
 
 
 class Plots:
@@ -63,7 +64,7 @@ class Plots:
             sheets, columns = [[name] for name in self.names], 1
         elif format == "pdf":
             files, columns = [path], self._columns(most=4 if self._planes == 1 else 2)
-            count = min(columns * math.ceil(columns * self._planes * 1.1), MOST_ON_SHEET)
+            count = min(columns * self._rows_on_page(columns), MOST_ON_SHEET)
             sheets = [self.names[k : k + count] for k in range(0, len(self.names), count)]
         else:
             files, sheets, columns = [path], self._one_sheet(), self._columns()
@@ -99,6 +100,13 @@ class Plots:
         square = count if count * self._planes <= 4 else math.ceil(math.sqrt(count / self._planes))
         return min(count, self._style.columns or int(min(square, most)))
 
+    def _rows_on_page(self, columns: int) -> int:
+        """Of whole images, so that a page has at most the proportions of a printed one."""
+        uprights = (Upright.of(self._marked.geometries[name]) for name in self.names[:MOST_ON_SHEET])
+        sizes = np.array([each.shape * each.steps for each in uprights]).T
+        ratios = sizes[0] / sizes[1] if self._planes == 1 else sizes[:2].max(0) / (2 * sizes[2] + sizes[1])
+        return max(1, int(PAGE_HEIGHT / (PAGE / columns * float(np.median(ratios)) + TITLE + GAP)))
+
     def _plates(self, sheets: Sequence[Sequence[str]], columns: int, workers: Workers) -> Iterator[Plate]:
         """A layout that cannot be drawn is refused at once. Only the images of one sheet are held at a time."""
         style, alone, planes = self._style, len(sheets[0]) == 1, self._planes
@@ -133,7 +141,7 @@ class Plots:
             window=style.window,
         )
         status = "ok" if name == ATLAS else marked.by_name[name].status
-        note = "" if status == "ok" else "excluded" if name in marked.work.excluded else status
+        note = "" if status == "ok" or style.plain else "excluded" if name in marked.work.excluded else status
         title, segments = "atlas" if name == ATLAS else name, label_map.segments if label_map else ()
         return Tile(title, note, views, kinds, segments, geometry.calibration != "none")
 

@@ -17,7 +17,7 @@ class Style:
     labels : outline the label maps.
     names : write the landmarks' names. None does so on a picture of one image.
     titles : write each image's name.
-    plain : draw all points alike, whether they were placed by hand or are doubtful.
+    plain : draw all points alike, whether they were placed by hand or are doubtful, and write no verdicts.
     scale_bar : draw one on each image that has a calibration.
     crop : show only the surroundings of what is drawn.
     closed : whether curves are closed. None closes those whose ends lie close together.

@@ -10,10 +10,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from hands import save_table
 
 import itk_pgreg
 from itk_pgreg.compute.workers import Workers
 from itk_pgreg.datasets.hands import phantom
+from itk_pgreg.report import page_landmarks
+from itk_pgreg.report.figures import Figures
 from itk_pgreg.report.page import MOST_PICTURES, TO_MARK, Content, write_report
 from itk_pgreg.study.rows import ImageRow
 
@@ -40,16 +43,44 @@ addEventListener("load", async () => {
 
 
 @pytest.fixture(scope="module")
-def content():
+def registered():
+    """An atlas, and the joints of its first image."""
     rng = np.random.default_rng(1)
-    images = {f"hand{k}.png": phantom(rng, 200, spread=0.4).pixels for k in range(5)}
+    hands = {f"hand{k}.png": phantom(rng, 200, spread=0.4) for k in range(5)}
+    images = {name: hand.pixels for name, hand in hands.items()}
     atlas = itk_pgreg.register({**images, NAME: rng.integers(0, 255, (200, 200), np.uint8)})
+    return atlas, hands["hand0.png"].joints[:, ::-1]
+
+
+@pytest.fixture(scope="module")
+def content(registered):
+    atlas = registered[0]
     rows = [
         *atlas.rows,
         ImageRow("cut.png", "cut", "unreadable", "<b>cut</b> short"),
         ImageRow("dose", "dose", "skipped", "SR"),
     ]
     return Content(atlas.model, rows, atlas.fit, atlas.info, [])
+
+
+@pytest.fixture(scope="module")
+def marked(registered, content, tmp_path_factory):
+    """A saved copy, with a wrist that has an awkward name and with a curve along a finger."""
+    atlas, joints = registered
+    atlas.save(folder := tmp_path_factory.mktemp("marked") / "result")
+    rows = [{"landmark": NAME, "curve": "", "k": 0}, *({"landmark": f"f{k}", "curve": "f", "k": k} for k in (7, 8, 9))]
+    marks = [{"image": "hand0.png", **dict(zip("xy", joints[row.pop("k")])), **row} for row in rows]
+    (atlas := itk_pgreg.load(folder)).mark(save_table(folder.parent / "marks.csv", marks))
+    atlas.absent("hand3.png", "f8")
+    return atlas
+
+
+def content_of(atlas):
+    return Content.of(atlas._study.recorded, atlas.info)
+
+
+def data_of(page):
+    return json.loads(re.search(r'type="application/json">(.*?)</script>', page)[1])
 
 
 @pytest.fixture
@@ -137,6 +168,52 @@ def test_the_page_and_its_controls(content, browse):
     assert found["loaded"] and found["morphed"] and found["restored"] and not found["overflows"]
 
 
+def test_landmarks_and_parts_never_show_together(marked, browse):
+    steps = """
+        const cardOf = (name) => all("article").find((card) => card.querySelector(".name").textContent === name);
+        const kinds = (name) => [...cardOf(name).querySelectorAll(".point")].map((point) => point.dataset.kind);
+        const counts = () => [all("#cards .point").length, all("#cards .matched").length];
+        const seen = { counts: [counts()], kinds: kinds("hand0.png"), names: texts("#atlas-landmarks text"),
+          gap: cardOf("hand3.png").querySelector(".curve").getAttribute("d"),
+          row: texts("#landmark-table tr:nth-child(3) td"),
+          facts: cardOf("hand3.png").querySelector(".marks").textContent };
+        set(byId("overlay"), "parts");
+        seen.counts.push(counts());
+        all("[data-landmark]")[2].click();
+        seen.counts.push(counts());
+        return { ...seen, first: texts("article .name")[0] };
+        """
+    found = browse(content_of(marked), steps)
+    assert found["counts"] == [[19, 0], [0, 5], [4, 0]] and found["kinds"] == ["by hand"] * 4
+    assert found["names"] == [NAME, "f"] and found["row"] == ["f8 f", "3", "1", "·", "1"]
+    assert "L" not in found["gap"] and (found["facts"], found["first"]) == ("missing: f8", "hand3.png")
+
+
+def test_every_change_refreshes_it_and_a_point_lies_where_its_image_is_drawn(marked, tmp_path):
+    atlas = itk_pgreg.load(folder := shutil.copytree(marked.folder, tmp_path / "result"))
+    before, corrected = (folder / "report.html").read_bytes(), atlas.landmarks("hand2.png")[1] + (3, -2)
+    atlas.mark({"hand2.png": {"f7": corrected}})
+    data = data_of(page := (folder / "report.html").read_text("utf-8"))
+    own = data["drawn"][str([row[0] for row in data["rows"]].index("hand2.png"))]["landmarks"]
+    panel = Figures(atlas.model, atlas.landmarks("atlas")[:, ::-1]).sheet.panels[0]
+    expected = panel.place(atlas.warp_points([corrected], "hand2.png")[:, ::-1])[0]
+    assert own["points"][0][1][:2] == pytest.approx(expected, abs=0.1)
+    assert data["landmarks"]["kinds"][own["kinds"][1]] == "by hand"
+
+    (folder / "report.html").write_bytes(before)  # as if the run had been killed just before the report
+    os.utime(folder / "report.html", (1, 1))
+    atlas.mark()
+    assert (folder / "report.html").read_text("utf-8") == page
+
+
+def test_with_very_many_landmarks_fewer_images_are_drawn(marked, write, monkeypatch):
+    monkeypatch.setattr(page_landmarks, "MOST_POINTS", 40)
+    content, asked = content_of(marked), []
+    found = content.transferred(content.rows[0])
+    write(replace(many(content, 1000), transferred=lambda row: asked.append(row) or found))
+    assert len(asked) == 10 + TO_MARK
+
+
 def test_ten_thousand_images_are_paged(content, write, browse):
     big = many(content, 10_000)
     page = write(big)
@@ -167,11 +244,12 @@ def test_a_labelled_set_with_no_parts_no_modes_and_nothing_that_fits(content, br
 def test_volumes_have_three_slices(browse):
     rng = np.random.default_rng(1)
     atlas = itk_pgreg.register([phantom(rng, 48, 3, spread=0.4).pixels for _ in range(6)])
+    atlas.mark({"image_000": {"middle": (24, 24, 24)}})
     steps = """
         const mean = byId("morph").toDataURL();
         set(all("#modes input")[0], 3);
         return [data.modes.panels.length, byId("after").naturalWidth / data.size[0], all("article .own").length,
-          all("#parts").length, byId("morph").toDataURL() !== mean];
+          all("#parts").length, byId("morph").toDataURL() !== mean, all("#atlas-landmarks .point").length];
         """
-    found = browse(Content(atlas.model, atlas.rows, atlas.fit, atlas.info, atlas.warnings), steps)
-    assert found == [3, 1, 6, 1, True]
+    found = browse(content_of(atlas), steps)
+    assert found == [3, 1, 6, 1, True, 3]

@@ -24,6 +24,14 @@ def test_a_point_is_drawn_on_its_own_pixel_in_every_panel(shape, step):
         assert flat[y, x] == 1 and panel.depth(point[None]) == 0
 
 
+def test_the_crop_takes_in_landmarks_beside_the_object():
+    region = np.zeros((50, 50))
+    region[20:30, 20:30] = 1
+    sheet = Sheet.around(region, region, 2, points := np.array([[3.0, 50], [50, 90]]))
+    places = sheet.panels[0].place(points)
+    assert (places > 0).all() and (places < (sheet.width, sheet.height)).all() and sheet.height < 70
+
+
 def test_the_slices_cross_where_the_detail_is():
     detail = np.zeros((10, 12, 14))
     detail[2, 9, 4] = 1

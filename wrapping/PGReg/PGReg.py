@@ -39,6 +39,7 @@ class PGRegWidget(ScriptedLoadableModuleWidget):
         self.job: Job | None = None
         self.volumes: list[Any] = []
         self.names: list[str] = []
+        self.labels: list[str] = []
         ui.environment.setText(environment.remembered())
         self.timer = qt.QTimer()
         self.timer.setInterval(POLL_MILLISECONDS)
@@ -61,6 +62,13 @@ class PGRegWidget(ScriptedLoadableModuleWidget):
             (ui.onAtlas.clicked, self.show_chosen),
             (ui.placeButton.clicked, self.place),
             (ui.sendButton.clicked, self.send),
+            (ui.previousDoubtButton.clicked, partial(self.step_doubts, -1)),
+            (ui.nextDoubtButton.clicked, partial(self.step_doubts, 1)),
+            (ui.pointChoice.activated, lambda: self.show_point(self.label)),
+            (ui.acceptButton.clicked, partial(self.judge, self.logic.accept)),
+            (ui.absentButton.clicked, partial(self.judge, self.logic.absent)),
+            (ui.resetButton.clicked, partial(self.judge, self.logic.reset)),
+            (ui.acceptImageButton.clicked, partial(self.judge, lambda _: self.logic.accept())),
         ):
             signal.connect(self.guarded(action))
         scene = slicer.mrmlScene
@@ -91,6 +99,8 @@ class PGRegWidget(ScriptedLoadableModuleWidget):
                 widget.setVisible(busy)
             ui.review.setEnabled(not busy and self.logic.atlas is not None)
             ui.marks.setEnabled(not busy and bool(self.logic.current))
+            ui.check.setEnabled(ui.marks.property("enabled") and bool(self.logic.atlas.landmark_names))
+            ui.judging.setEnabled(bool(self.labels))
             waiting = ", ".join(self.logic.unsent_images())
             ui.unsent.setText(waiting and f"Points are waiting to be sent on {waiting}.")
 
@@ -206,7 +216,9 @@ class PGRegWidget(ScriptedLoadableModuleWidget):
         self.job = None
         self.timer.stop()
         self.logic.close()
-        self.ui.imageChoice.clear()
+        self.labels = []
+        for widget in (self.ui.imageChoice, self.ui.pointChoice, self.ui.doubt):
+            widget.clear()
         self.list_volumes()
 
     def open_report(self) -> None:
@@ -235,7 +247,65 @@ class PGRegWidget(ScriptedLoadableModuleWidget):
             foregroundOpacity=0.5,
             fit=True,
         )
+        chosen, states = self.label, logic.atlas.states(name)
+        self.labels = list(states)
+        self.ui.pointChoice.clear()
+        self.ui.pointChoice.addItems([f"{label} ({state})" for label, state in states.items()])
+        self.ui.pointChoice.setCurrentIndex(self.labels.index(chosen) if chosen in states else 0)
+        self.ui.doubt.setText("")
 
     def place(self) -> None:
         slicer.modules.markups.logic().SetActiveListID(self.logic.markups)
         slicer.modules.markups.logic().StartPlaceMode(True)
+
+    # Checking points
+
+    @property
+    def label(self) -> str:
+        """Of the chosen point."""
+        return self.labels[self.ui.pointChoice.property("currentIndex")] if self.labels else ""
+
+    def place_in_queue(self) -> int | None:
+        chosen = self.logic.current, self.label
+        return next(
+            (k for k, each in enumerate(self.logic.atlas.doubts) if (each.image, each.landmark) == chosen), None
+        )
+
+    def step_doubts(self, direction: int) -> None:
+        """The first press shows the most doubtful point, wherever the list of points stood."""
+        place = self.place_in_queue() if self.ui.doubt.property("text") else None
+        self.show_doubt(min(direction, 0) if place is None else place + direction)
+
+    def show_doubt(self, place: int) -> None:
+        if not (doubts := self.logic.atlas.doubts):
+            self.ui.doubt.setText("No point is doubtful.")
+            return
+        doubt = doubts[place % len(doubts)]
+        if doubt.image != self.logic.current:
+            self.show(doubt.image)
+        self.show_point(doubt.landmark)
+
+    def show_point(self, label: str) -> None:
+        self.ui.pointChoice.setCurrentIndex(self.labels.index(label))
+        if (number := self.logic.select(label)) is not None:
+            slicer.modules.markups.logic().JumpSlicesToNthPointInMarkup(self.logic.markups.GetID(), number, True)
+        text, doubts = "", self.logic.atlas.doubts
+        if (place := self.place_in_queue()) is not None:
+            doubt = doubts[place]
+            text = f"Doubtful point {place + 1} of {len(doubts)}, perhaps {doubt.error:.1f} pixels off"
+            text += f": {doubt.reason}" * bool(doubt.reason)
+        self.ui.doubt.setText(text)
+
+    def judge(self, action: Callable[[str], Job]) -> None:
+        """If the queue led to this point, it then goes on to the next that is still doubtful."""
+        place, before = self.place_in_queue() if self.ui.doubt.property("text") else None, self.logic.atlas.doubts
+
+        def judged() -> None:
+            self.logic.reload()
+            self.show_chosen()
+            if place is not None:
+                left = {(each.image, each.landmark): k for k, each in enumerate(self.logic.atlas.doubts)}
+                later = ((each.image, each.landmark) for each in before[place:])
+                self.show_doubt(next((left[key] for key in later if key in left), 0))
+
+        self.start(action(self.label), judged)

@@ -68,20 +68,54 @@ class Logic:
 
     def send_marks(self, markups: Any = None) -> Job:
         """Start transferring points of the current image to all: those of `markups`, or those placed or moved."""
-        labels = set()
-        for k, label, _ in self._placed(markups or self.markups):
-            if not label or label in labels:
-                raise ValueError(f"Point {k + 1} needs a label of its own.")
-            labels.add(label)
+        self._check_labels(markups or self.markups)
         own = markups in (None, self.markups)
         points = self._edits() if own else [(label, point) for _, label, point in self._placed(markups)]
         if not points:
             raise ValueError("Place some points first, or move one.")
-        marks = {self.current: {label: point[: self.atlas.dimension].tolist() for label, point in points}}
-        job = Job({"sending": [*environment.worker(), "mark"]}, {"result": self.atlas.folder, "marks": marks})
-        if own:
-            self._sending.append((job, points))
+        return self._change("mark", points if own else [], marks={self.current: self._listed(points)})
+
+    def accept(self, *labels: str) -> Job:
+        """Start vouching for these points of the current image, or for all, where they are now.
+
+        One that has been placed or moved is sent, and counts as placed by hand.
+        """
+        self._check_labels(self.markups)
+        shown = {label: point for _, label, point in self._placed(self.markups) if not labels or label in labels}
+        if not shown or set(labels) - set(shown):
+            raise ValueError(f"{', '.join(sorted(set(labels) - set(shown))) or self.current} has no place to accept.")
+        moved = [(label, point) for label, point in self._edits() if label in shown]
+        seen = [(label, point) for label, point in shown.items() if label not in dict(moved)]
+        return self._change("accept", moved, image=self.current, seen=self._listed(seen), moved=self._listed(moved))
+
+    def absent(self, label: str) -> Job:
+        """Start recording that the current specimen lacks a landmark."""
+        return self._withdraw("absent", label)
+
+    def reset(self, label: str) -> Job:
+        """Start making a point of the current image automatic again."""
+        return self._withdraw("reset", label)
+
+    def _withdraw(self, command: str, label: str) -> Job:
+        """If the point has been dragged, that place is given up too."""
+        dragged = [(each, point) for each, point in self._edits() if each == label]
+        return self._change(command, dragged, image=self.current, landmarks=[label])
+
+    def _change(self, command: str, settled: unsent.Points, **request: Any) -> Job:
+        """Once the job has succeeded, the `settled` points no longer wait to be sent."""
+        job = Job({"sending": [*environment.worker(), command]}, {"result": self.atlas.folder, **request})
+        self._sending.append((job, settled))
         return job
+
+    def _listed(self, points: unsent.Points) -> dict[str, list[float]]:
+        return {label: point[: self.atlas.dimension].tolist() for label, point in points}
+
+    def _check_labels(self, markups: Any) -> None:
+        labels = set()
+        for k, label, _ in self._placed(markups):
+            if not label or label in labels:
+                raise ValueError(f"Point {k + 1} needs a label of its own.")
+            labels.add(label)
 
     def _placed(self, markups: Any) -> Iterator[tuple[int, str, np.ndarray]]:
         """The number and label of each point that has a place, and that place in the current image's pixels."""
@@ -173,6 +207,12 @@ class Logic:
             for node in (volume, self.markups) if on_atlas else ():
                 node.SetAndObserveTransformNodeID(transform.GetID())
         self._add_points(landmarks)
+
+    def select(self, label: str) -> int | None:
+        """Give one point of the current image the colour of a selection. Returns its number, if it has a place."""
+        for k in range(self.markups.GetNumberOfControlPoints()):
+            self.markups.SetNthControlPointSelected(k, self.markups.GetNthControlPointLabel(k) == label)
+        return next((k for k, each, _ in self._placed(self.markups) if each == label), None)
 
     def _add_points(self, landmarks: dict[str, np.ndarray]) -> None:
         """The result's landmarks, with the unsent points in place of those that have their labels."""

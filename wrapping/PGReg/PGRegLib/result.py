@@ -38,6 +38,16 @@ class Row:
     to_physical: np.ndarray | None = None
 
 
+@dataclass(frozen=True)
+class Doubt:
+    """An automatic point that needs a look. Its expected `error` is in pixels."""
+
+    image: str
+    landmark: str
+    reason: str
+    error: float
+
+
 class Result:
     """The result in `folder`, with its images in the folder `images`, if any. Bad input raises `ValueError`.
 
@@ -66,6 +76,7 @@ class Result:
         self.mean_image, self.warnings = reply["image"], reply["warnings"]
         self.landmark_names = tuple(reply["landmark_names"])
         self.rows = [_row(**row) for row in reply["rows"]]
+        self._doubts: list[Doubt] | None = None
 
     @property
     def dimension(self) -> int:
@@ -88,6 +99,17 @@ class Result:
     def landmarks(self, name: str) -> dict[str, np.ndarray]:
         """In pixels; NaN where there is none."""
         return {label: np.array(point) for label, point in self._ask("landmarks", name)["landmarks"].items()}
+
+    def states(self, name: str) -> dict[str, str]:
+        """Of each landmark of an image: automatic, doubtful, by hand, accepted, absent, out of view or failed."""
+        return self._ask("states", name)["states"]
+
+    @property
+    def doubts(self) -> list[Doubt]:
+        """Of all images, the most doubtful first."""
+        if self._doubts is None:
+            self._doubts = [Doubt(*doubt) for doubt in self._ask("doubts")["doubts"]]
+        return self._doubts
 
     def atlas_to_image(self, name: str) -> sitk.CompositeTransform:
         reply = self._ask("atlas_to_image", name)

@@ -1,10 +1,11 @@
 """The only file of the module that imports itk_pgreg. It runs as a process, in the package's own Python.
 
-``register`` and ``mark`` read one request as JSON. ``serve`` answers a request on each line, until its input ends.
+Each of `JOBS` reads one request as JSON. ``serve`` answers a request on each line, until its input ends.
 Every event is a line of JSON. One that holds an image is followed by the bytes of its pixels.
 """
 
 import json
+import math
 import os
 import sys
 from functools import cache
@@ -16,6 +17,9 @@ import itk_pgreg
 from itk_pgreg.study.sources import sources_of  # nothing public says which DICOM slices make up a named series
 
 CHANNEL = os.fdopen(os.dup(1), "wb")
+SOURCES = {"transferred": "automatic", "manual": "by hand", "accepted": "accepted"}
+SAME = 0.01
+"""Pixels. A point that is no further from where it was shown has not changed."""
 
 
 def send(image: sitk.Image | None = None, **event: Any) -> None:
@@ -35,7 +39,35 @@ def register(**request: Any) -> None:
 
 
 def mark(result: str, marks: dict[str, Any]) -> None:
-    report = itk_pgreg.load(result).mark(marks)
+    tell(itk_pgreg.load(result).mark(marks))
+
+
+def accept(result: str, image: str, seen: dict[str, list[float]], moved: dict[str, list[float]]) -> None:
+    """The points that were `seen` come first, since those that were `moved` would draw them along."""
+    atlas = itk_pgreg.load(result)
+    now = dict(zip(atlas.landmark_names, atlas.landmarks(image)))
+    if not all(label in now and math.dist(now[label], point) < SAME for label, point in seen.items()):
+        raise itk_pgreg.InputError(
+            f"The landmarks of {image} have changed since they were shown. Open the result again."
+        )
+    if seen:
+        tell(atlas.accept(image, *seen))
+    if moved:
+        tell(atlas.mark({image: moved}))
+
+
+def absent(result: str, image: str, landmarks: list[str]) -> None:
+    tell(itk_pgreg.load(result).absent(image, *landmarks))
+
+
+def reset(result: str, image: str, landmarks: list[str]) -> None:
+    tell(itk_pgreg.load(result).reset(image, *landmarks))
+
+
+JOBS = {job.__name__: job for job in (register, mark, accept, absent, reset)}
+
+
+def tell(report: Any) -> None:
     for image in report.unused:
         send(note=f"{image} did not register, so its marks are not passed on.")
     for image, landmarks in report.disagreeing.items():
@@ -71,6 +103,24 @@ class Reader:
         names = self.atlas().landmark_names
         send(landmarks=dict(zip(names, self.atlas().landmarks(name))) if names else {})
 
+    def states(self, name: str) -> None:
+        atlas, states = self.atlas(), {}
+        if atlas.landmark_names and name in (row.image for row in atlas.fitted):
+            found = next(atlas.transferred([atlas.row(name)]))[1]
+            for label, status, source in zip(atlas.landmark_names, found.statuses, found.sources):
+                states[label] = SOURCES[source] if status == "ok" else status.replace("_", " ")
+        send(states=states)
+
+    def doubts(self) -> None:
+        """The greatest expected error first, as a share of the object's size."""
+        atlas, doubts = self.atlas(), []
+        for row, found in atlas.transferred() if atlas.landmark_names else ():
+            reasons = getattr(found, "reasons", [""] * len(found.errors))
+            for label, status, error, reason in zip(atlas.landmark_names, found.statuses, found.errors, reasons):
+                if status == "doubtful":
+                    doubts.append((-error / row.scale, row.image, label, reason or row.reason, error))
+        send(doubts=[doubt[1:] for doubt in sorted(doubts)])
+
     def atlas_to_image(self, name: str) -> None:
         whole = self.atlas().atlas_to_image(name, "SimpleITK")
         affine, field = whole.GetNthTransform(0), whole.GetNthTransform(1)
@@ -93,7 +143,7 @@ def main(command: str, result: str = "", images: str | None = None) -> int:
         for descriptor in (1, 2):
             os.dup2(nowhere.fileno(), descriptor)
     if command != "serve":
-        return 0 if attempt({"register": register, "mark": mark}[command], **json.load(sys.stdin)) else 2
+        return 0 if attempt(JOBS[command], **json.load(sys.stdin)) else 2
     reader = Reader(result, images)
     for method, *arguments in map(json.loads, sys.stdin):
         attempt(getattr(reader, method), *arguments)

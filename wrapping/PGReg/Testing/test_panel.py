@@ -1,5 +1,6 @@
 """The real panel under an offscreen Qt. PySide stands in for PythonQt, and mocks for the application's views."""
 
+import csv
 import os
 import shutil
 import subprocess
@@ -109,6 +110,61 @@ def test_from_a_folder_to_landmarks_on_every_image(panel, planes, sources, tmp_p
     assert np.isfinite([*panel.logic.atlas.landmarks("hand4.mha").values()]).sum() == 8
     ui.reportButton.click()
     assert Path(sys.modules["qt"].QDesktopServices.openUrl.call_args.args[0].toLocalFile()).is_file()
+
+
+def test_the_queue_of_doubtful_points_is_worked_through(panel, planes, sources, tmp_path):
+    ui, logic, images = panel.ui, panel.logic, shutil.copytree(planes.images, tmp_path / "images")
+    hand = sitk.ReadImage(images / "hand2.mha")
+    covered = sitk.GetImageFromArray(np.random.default_rng(0).integers(0, 255, (56, 120), np.uint8))
+    hand = sitk.Paste(hand, covered, covered.GetSize(), (0, 0), (50, 22))  # over the ends of three fingers
+    sitk.WriteImage(hand, images / "hand2.mha")
+    ui.imageFolder.setText(str(images))
+    ui.resultFolder.setText(str(result := tmp_path / "result"))
+    ui.registerButton.click()
+    wait(panel)
+    assert not ui.check.isEnabled()
+    panel.show("hand0.mha")
+    for k in (0, 10, 15, 20):
+        logic.markups.AddControlPoint(planes.joints["hand0.mha"][k].tolist(), f"<b>{k}")
+    ui.sendButton.click()
+    wait(panel)
+    with open(result / "landmarks.csv", encoding="utf-8-sig") as table:
+        flagged = {(row["image"], row["landmark"]) for row in csv.DictReader(table) if row["status"] == "doubtful"}
+    queue = [(doubt.image, doubt.landmark) for doubt in logic.atlas.doubts]
+    assert set(queue) == flagged >= {("hand2.mha", f"<b>{k}") for k in (10, 15, 20)}
+    errors = [doubt.error for doubt in logic.atlas.doubts if doubt.image == "hand2.mha"]
+    assert errors == sorted(errors, reverse=True)
+
+    for button, place in ((ui.nextDoubtButton, 0), (ui.previousDoubtButton, -1), (ui.nextDoubtButton, 0)):
+        button.click()
+        assert (logic.current, panel.label) == queue[place]
+    assert (
+        ui.doubt.text().startswith(f"Doubtful point 1 of {len(queue)}") and "(doubtful)" in ui.pointChoice.currentText()
+    )
+    number = panel.labels.index(panel.label)
+    slicer.modules.markups.logic().JumpSlicesToNthPointInMarkup.assert_called_with(logic.markups.GetID(), number, True)
+    assert [k for k in range(4) if logic.markups.GetNthControlPointSelected(k)] == [number]
+
+    for button, place in (ui.absentButton, 0), (ui.acceptButton, 1):
+        button.click()
+        assert not ui.check.isEnabled()
+        wait(panel)
+        assert (logic.current, panel.label) == queue[place + 1]
+    assert [logic.atlas.states(image)[label] for image, label in queue[:2]] == ["absent", "accepted"]
+    for _ in queue:
+        if logic.atlas.doubts:
+            ui.acceptImageButton.click()
+            wait(panel)
+    assert ui.doubt.text() == "No point is doubtful."
+    assert [sources(result, image)[label] for image, label in queue] == ["manual"] + ["accepted"] * (len(queue) - 1)
+    panel.show(queue[0][0])
+    panel.show_point(queue[0][1])
+    ui.resetButton.click()
+    wait(panel)
+    assert ui.pointChoice.currentText() == f"{queue[0][1]} (doubtful)"
+    panel.show("atlas.nrrd")
+    ui.onAtlas.click()
+    assert not ui.acceptButton.isEnabled() and ui.nextDoubtButton.isEnabled()
 
 
 def test_loaded_volumes_and_cancelling(panel, volumes, tmp_path):

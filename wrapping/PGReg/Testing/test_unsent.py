@@ -32,8 +32,8 @@ def place(logic, planes, name, labels, on_atlas=False):
         logic.markups.AddControlPoint(point.tolist(), label)
 
 
-def send(logic):
-    (job := logic.send_marks()).wait()
+def send(logic, job=None):
+    (job := job or logic.send_marks()).wait()
     logic.reload()
     return job.error
 
@@ -74,6 +74,39 @@ def test_a_correction_waits_while_other_marks_are_sent(logic, planes, sources):
     assert sources(logic.atlas.folder, "hand1.mha") == {"a": "transferred", "b": "manual", "c": "transferred"}
     logic.show(ATLAS)
     assert logic.unsent_images() == []
+
+
+def test_accepting_keeps_every_point_where_it_is_seen(logic, planes):
+    place(logic, planes, "hand0.mha", "abcd")
+    assert not send(logic)
+    logic.show("hand1.mha", on_atlas=True)
+    for k in (2, 3):
+        logic.markups.SetNthControlPointPosition(k, *(planes.joints["hand1.mha"][k] + (3, 0, 0)))
+    assert not send(logic, logic.absent("d"))
+    logic.show("hand1.mha")
+    seen = points(logic)[:3]
+    assert seen[2] == pytest.approx(("c", *(planes.joints["hand1.mha"][2] + (3, 0, 0))))
+    with pytest.raises(ValueError, match="d has no place"):
+        logic.accept("d")
+    assert not send(logic, logic.accept())
+    logic.show(ATLAS)
+    assert logic.unsent_images() == []
+    logic.show("hand1.mha")
+    assert logic.atlas.states("hand1.mha") == {"a": "accepted", "b": "accepted", "c": "by hand", "d": "absent"}
+    assert all(a == pytest.approx(b, abs=1e-3) for a, b in zip(points(logic), seen))
+
+
+def test_a_point_that_has_moved_since_it_was_shown_is_not_accepted(logic, planes):
+    place(logic, planes, "hand0.mha", "a")
+    assert not send(logic)
+    logic.show("hand1.mha")
+    (other := Logic(slicer.vtkMRMLScene())).open(logic.atlas.folder, planes.images)
+    other.show("hand0.mha")
+    other.markups.SetNthControlPointPosition(0, *(planes.joints["hand0.mha"][0] + (4, 0, 0)))
+    assert not send(other)
+    other.close()
+    assert "have changed since they were shown" in send(logic, logic.accept("a"))
+    assert logic.atlas.states("hand1.mha") == {"a": "automatic"}
 
 
 def test_they_are_kept_when_sending_fails(logic, planes):
