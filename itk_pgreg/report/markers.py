@@ -7,7 +7,7 @@ import numpy as np
 
 from itk_pgreg.landmarks.transfer import AtlasPoints, Transferred
 
-COLOURS = {"automatic": "#3cc8ff", "by hand": "#ffe14a", "doubtful": "#ff5a36"}
+COLOURS: dict[str, str] = {"automatic": "#3cc8ff", "by hand": "#ffe14a", "doubtful": "#ff5a36"}
 """Of each kind of point. Their shapes differ too, for those who see no colour."""
 CLOSING = 1.25
 """No file says to us whether a curve is closed. It is if its ends are within so many of its longest steps."""

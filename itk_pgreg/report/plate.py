@@ -27,7 +27,7 @@ MOST_PIXELS, MOST_IN_KEY = 150_000_000, 40
 OFF_SLICE, ANY = "off the slice", "landmark"
 """Two more kinds of point. The second says nothing of how it was placed, and needs no key."""
 SEGMENT_COLOURS = ("#ff6ec7", "#5be37d", "#ffa53c", "#b78cff", "#3fe0d0", "#f4f06a", "#6aa5ff", "#ff7b72")
-AS_TEXT = {"svg.fonttype": "none", "pdf.fonttype": 42, "svg.hashsalt": "pgreg"}
+AS_TEXT: dict[Any, Any] = {"svg.fonttype": "none", "pdf.fonttype": 42, "svg.hashsalt": "pgreg"}
 """Letters stay letters that can be edited, as journals ask, and the same figure gives the same file."""
 _LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 
@@ -53,7 +53,7 @@ class Plate(Figure):
     """A Matplotlib figure that shows itself in a notebook, with or without pyplot."""
 
     def savefig(self, *arguments: Any, **keywords: Any) -> None:
-        with matplotlib.rc_context(AS_TEXT):  # type: ignore[arg-type]
+        with matplotlib.rc_context(AS_TEXT):
             super().savefig(*arguments, **keywords)
 
     def _repr_png_(self) -> bytes:
@@ -73,7 +73,8 @@ def draw_plate(
     key_columns = max(1, int(width / (10 + 0.6 * FONT * POINT * max(map(len, key), default=0))))
     height = rows * pitch - GAP + (KEY_ROW * math.ceil(len(key) / key_columns) + GAP if key else 0)
     refuse_large(width, height, style.dpi)
-    plate = Plate((width / INCH, height / INCH), dpi=style.dpi, facecolor="white", layout="none")
+    plate = Plate((width / INCH, height / INCH), dpi=style.dpi, facecolor="white")
+    plate.set_layout_engine("none")
     for k, tile in enumerate(tiles):
         gaps = GAP / 3 * (len(tile.views) - 1)
         scale = min((cell - gaps) / tile.size[0], tall / tile.size[1])
@@ -199,7 +200,7 @@ class _Pen:
         rim = [withStroke(linewidth=1.8 * width, foreground="black", alpha=0.5)]
         for curve, line in legend.lines:
             flat = self.view.near[list(line)].all()
-            look = {"color": COLOURS["automatic"], "lw": width, "linestyle": "-" if flat else ":"}
+            look: dict[str, Any] = {"color": COLOURS["automatic"], "lw": width, "linestyle": "-" if flat else ":"}
             self.axes.plot(*points[list(line)].T, label=curve, path_effects=rim if flat else [], **look)
         for kind in (OFF_SLICE, ANY, *COLOURS):
             for chosen, size in (legend.on_curves, 0.65), (~legend.on_curves, 1):
@@ -222,7 +223,7 @@ class _Pen:
         length = max(factor * power for factor in (1, 2, 5) if factor == 1 or factor * power <= room)
         x, y = self.view.high - 1.3 * self.diameter / self._page_steps
         width = 0.4 * self.diameter / POINT
-        look = {"color": "white", "lw": width, "solid_capstyle": "butt", "label": "scale bar"}
+        look: dict[str, Any] = {"color": "white", "lw": width, "solid_capstyle": "butt", "label": "scale bar"}
         rim = [withStroke(linewidth=1.6 * width, foreground="black", alpha=0.55)]
         self.axes.plot([x - length / self.view.steps[0], x], [y, y], path_effects=rim, **look)
         text = f"{length:g} mm" if length >= 1 else f"{1000 * length:g} µm"
@@ -231,4 +232,5 @@ class _Pen:
     def _text(self, place: Any, text: str, **alignment: Any) -> None:
         """On a dark ground. A rim around the letters would have them saved as outlines."""
         ground = {"boxstyle": "round,pad=0.1,rounding_size=0.2", "facecolor": "black", "alpha": 0.55, "linewidth": 0}
-        self.axes.text(*place, text, size=self._font, color="white", bbox=ground, clip_on=True, **alignment, **_LITERAL)
+        x, y = place
+        self.axes.text(x, y, text, size=self._font, color="white", bbox=ground, clip_on=True, **alignment, **_LITERAL)

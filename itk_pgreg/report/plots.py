@@ -177,7 +177,7 @@ def _identity(file: Path) -> tuple[int, int]:
 
 def _save(plates: Iterator[Plate] | list[Plate], path: Path, format: str) -> None:
     """Only a PDF holds more than one."""
-    with matplotlib.rc_context({**AS_TEXT, "savefig.bbox": None, "savefig.dpi": "figure"}):  # type: ignore[arg-type]
+    with matplotlib.rc_context(AS_TEXT | {"savefig.bbox": None, "savefig.dpi": "figure"}):
         if format != "pdf":
             next(iter(plates)).savefig(path, format=format, metadata=FORMATS[format])
             return
