@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 lazy from scipy.stats import ttest_ind
@@ -18,11 +18,15 @@ PointMap = Callable[[np.ndarray], np.ndarray]
 
 @dataclass(frozen=True)
 class Errors:
-    """The error of each landmark in each image, ``(images, landmarks)``; NaN where it is not annotated."""
+    """The error of each landmark in each image, ``(images, landmarks)``; NaN where it is not annotated.
+
+    For label maps the `landmarks` are structures, and Dice is an `overlap`, of which more is better.
+    """
 
     images: Sequence[str]
     landmarks: Sequence[str]
     values: np.ndarray
+    overlap: bool = False
 
     @property
     def by_image(self) -> dict[str, float]:
@@ -34,10 +38,11 @@ class Errors:
 
     @property
     def summary(self) -> dict[str, float]:
-        """Statistics over the images' mean errors."""
+        """Statistics over the images' mean errors. Nine in ten are no worse than ``p90``."""
         means = mean_of_known(self.values, 1)
-        means = means[np.isfinite(means)]
-        figures = means.mean(), means.std(ddof=1) / np.sqrt(len(means)), *np.percentile(means, [50, 90, 100])
+        means = means[np.isfinite(means)] if np.isfinite(means).any() else means
+        spread = means.std(ddof=1) / np.sqrt(len(means)) if len(means) > 1 else np.nan
+        figures = means.mean(), spread, *np.percentile(means, [50, 10, 0] if self.overlap else [50, 90, 100])
         return dict(zip(("mean", "standard_error", "median", "p90", "worst"), map(float, figures)))
 
     def welch(self, other: Errors) -> tuple[float, float]:
@@ -56,14 +61,19 @@ class Evaluation:
     ----------
     description_length : equation 3.3, as a share of the length without an atlas. Lower is better.
     sharpness : the atlas's mean slope over its contrast, ``before`` and ``after`` the dense stage.
-    errors : with annotations, ``point_before`` and ``point_after``; with curves, ``curve_before`` and ``curve_after``.
+    errors : with annotations, ``point_before`` and ``point_after``; with curves, ``curve_before`` and ``curve_after``;
+        with label maps, ``dice``, ``surface_distance``, ``hausdorff_95`` and ``hausdorff``.
     unit : of the errors, ``mm`` if every annotated image is calibrated and otherwise ``pixels``.
+    left_out : why each true label map that was not scored was not.
+    voted : whether the result had no label maps, so that the vote of the true ones was scored.
     """
 
     description_length: float
     sharpness: dict[str, float]
     errors: dict[str, Errors]
     unit: str
+    left_out: dict[str, str] = field(default_factory=dict)
+    voted: bool = False
 
 
 def mean_of_known(values: np.ndarray, axis: int) -> np.ndarray:

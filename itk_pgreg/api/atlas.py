@@ -13,6 +13,7 @@ from itk_pgreg.api.result import Key, Result
 from itk_pgreg.compute.workers import Observer, Workers
 from itk_pgreg.errors import InputError
 from itk_pgreg.interop.images import in_library
+from itk_pgreg.io.covariates import Groups, read_covariates
 from itk_pgreg.io.folder import OutputFolder
 from itk_pgreg.io.images.itk_files import writable
 from itk_pgreg.io.landmarks import Export, MarkFile
@@ -30,13 +31,16 @@ from itk_pgreg.study.intake import Manner, some
 from itk_pgreg.study.jobs import Destination, label_images, register_set
 from itk_pgreg.study.mark_frames import marks_to_use
 from itk_pgreg.study.marked import Marked, MarkReport
-from itk_pgreg.study.measuring import Measurements, measure
+from itk_pgreg.study.measuring import Measurements, Table, measure
 from itk_pgreg.study.rows import ImageRow
 from itk_pgreg.study.sources import sources_of
 from itk_pgreg.study.store import NAMES, FolderStore
 from itk_pgreg.study.study import Session, Study
 from itk_pgreg.study.succession import write_study
+from itk_pgreg.study.wide_table import widened
+lazy from itk_pgreg.api.shape import ShapeAnalysis, analyse_shape
 lazy from itk_pgreg.report.page import Content, write_report
+lazy from itk_pgreg.study.jacobians import Jacobians
 
 
 @dataclass(frozen=True)
@@ -220,9 +224,44 @@ class Atlas(Result):
         self._with_landmarks()
         return export(self._study, Path(path), format, overwrite)
 
-    def measure(self, measurements: Measurements, scale: batch.Scale = None) -> list[dict[str, Any]]:
-        """Named lengths and angles, from a file or from a mapping of names to two or three landmarks."""
-        return list(measure(measurements, self.landmark_names, self.transferred(), batch.scales_of(scale, self.names)))
+    def measure(
+        self,
+        measurements: Measurements = None,
+        scale: batch.Scale = None,
+        *,
+        structures: bool = False,
+        wide: bool = False,
+        groups: Groups | None = None,
+    ) -> Table:
+        """A list of rows, one for each image and measurement; or for each image, if `wide` or joined to `groups`.
+
+        `measurements` are a file, or map names to formulas or to two or three landmarks. `structures` adds the sizes
+        of those in the label maps.
+        """
+        table = measure(self._study, measurements, batch.scales_of(scale, self.names), structures)
+        if not wide and groups is None:
+            return table
+        return widened(
+            table, self._study.current().rows, None if groups is None else read_covariates(groups, self.names)
+        )
+
+    def shape(self, groups: Groups | None = None, **options: Any) -> ShapeAnalysis:
+        """Procrustes analysis of the landmarks. The options are those of `analyse_shape`."""
+        return analyse_shape(self._with_landmarks(), groups, **options)
+
+    def log_jacobian(
+        self, image: Key, library: str | None = None, *, relative: bool = False, scale: batch.Scale = None
+    ) -> Any:
+        """On the atlas's grid, the log of how much larger each place is in an image; if `relative`, for its size."""
+        maps = Jacobians(self._study.recorded, batch.scales_of(scale, self.names), relative)
+        return in_library(maps.of(self.row(image).image), library or self.row(image).library)
+
+    def save_log_jacobians(
+        self, folder: str | os.PathLike, *, relative: bool = False, scale: batch.Scale = None, overwrite: bool = False
+    ) -> dict[str, str]:
+        """Write every image's `log_jacobian`. Returns the reason for each image that has none."""
+        maps = Jacobians(self._study.recorded, batch.scales_of(scale, self.names), relative)
+        return maps.write(Path(folder), overwrite)
 
     def label_map(self, image: Key) -> Any:
         """An image's label map: its own if it was marked, or else the atlas's. Overlapping `segments` are channels."""

@@ -19,6 +19,7 @@ from itk_pgreg.errors import InputError
 from itk_pgreg.landmarks.marks import ATLAS
 from itk_pgreg.study import batch
 from itk_pgreg.study.given_marks import Landmarks, by_image
+from itk_pgreg.study.label_scores import TrueMaps, score_maps
 from itk_pgreg.study.marked import common_unit
 
 
@@ -26,6 +27,7 @@ def evaluate(
     result: Atlas | str | os.PathLike,
     landmarks: Landmarks | None = None,
     *,
+    labels: TrueMaps | None = None,
     frame: str | None = None,
     scale: batch.Scale = None,
     curve_size: int | None = None,
@@ -34,6 +36,7 @@ def evaluate(
 
     Parameters
     ----------
+    labels : true label maps, in place of `landmarks`, against which the result's are scored.
     frame : what the annotations' pixels mean, as for `Atlas.mark`.
     scale : mm per pixel, for images that the result has no calibration for, or in place of it.
     curve_size : every so many landmarks in turn are the corners of one closed curve, such as a vertebra.
@@ -44,6 +47,12 @@ def evaluate(
     means = {"before": model.start_image, "after": model.mean_image[(slice(None, None, step),) * len(model.frame)]}
     sharpness = {stage: sharpness_of(mean, model.region) for stage, mean in means.items()}
     length = float(np.mean([row.description_length for row in atlas.fitted] or np.nan))
+    if labels is not None:
+        if landmarks is not None:
+            raise InputError("give either landmarks or label maps")
+        marked = atlas._study.current(maps=True)
+        scores, unit, left_out = score_maps(marked, labels, batch.scales_of(scale, atlas.names))
+        return Evaluation(length, sharpness, scores, unit, left_out, marked.atlas_map is None)
     if landmarks is None:
         return Evaluation(length, sharpness, {}, "pixels")
 

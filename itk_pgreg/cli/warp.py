@@ -1,6 +1,7 @@
 """Move an image, a label map or points to or from the atlas, or between two images.
 
 FILE lies on the grid of --from, and the output on the grid of --to. Each is an image's name, or 'atlas'.
+With --jacobian and no FILE, it writes maps of how much larger each place of the atlas is in the images.
 """
 
 import argparse
@@ -12,6 +13,7 @@ lazy import numpy as np
 lazy import SimpleITK as sitk
 
 from itk_pgreg.cli import terminal
+from itk_pgreg.cli.findings import say_left_out
 from itk_pgreg.errors import InputError
 lazy from itk_pgreg.api.atlas import Atlas, load
 lazy from itk_pgreg.io.folder import refuse_existing, write_bytes
@@ -25,17 +27,27 @@ lazy from itk_pgreg.landmarks.marks import ATLAS
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("result", type=Path, metavar="RESULT")
-    parser.add_argument("file", type=Path, metavar="FILE", help="an image, a label map or a landmark file")
+    parser.add_argument("file", nargs="?", type=Path, metavar="FILE", help="an image, a label map or a landmark file")
     text = "default: the image that FILE is, or marks; or else the atlas"
     parser.add_argument("--from", dest="source", metavar="IMAGE", help=text)
     parser.add_argument("--to", dest="target", default="atlas", metavar="IMAGE", help="default: the atlas")
     parser.add_argument("--labels", action="store_true", help="FILE is a label map: take the nearest pixel")
     terminal.add_frame(parser)
+    text = "write the log-Jacobian map of --from, or a folder with that of every image"
+    parser.add_argument("--jacobian", action="store_true", help=text)
+    parser.add_argument("--relative", action="store_true", help="leave the size of the whole object out of those maps")
+    terminal.add_scale(parser)
     terminal.add_output(parser, "OUT", "the file to write; its suffix gives the format")
 
 
 def run(arguments: argparse.Namespace) -> None:
+    if arguments.jacobian == bool(arguments.file):
+        raise InputError("give either a FILE to move, or --jacobian")
+    if not arguments.jacobian and (arguments.relative or arguments.scale is not None):
+        raise InputError("--relative and --scale need --jacobian")
     atlas = load(arguments.result)
+    if arguments.jacobian:
+        return write_jacobians(atlas, arguments)
     if not arguments.file.exists():
         raise InputError(f"{arguments.file}: no such file")
     refuse_existing(writable(arguments.output), arguments.overwrite)
@@ -47,6 +59,20 @@ def run(arguments: argparse.Namespace) -> None:
 
 _EIGHT_BITS, _SIXTEEN_BITS = (".jpg", ".jpeg", ".bmp"), (".png",)
 _ANY_PIXELS = (".nrrd", ".nii", ".nii.gz", ".mha", ".tif", ".tiff")
+
+
+def write_jacobians(atlas: Atlas, arguments: argparse.Namespace) -> None:
+    output, options = arguments.output, {"relative": arguments.relative, "scale": arguments.scale}
+    if arguments.target != "atlas" or arguments.labels or arguments.frame:
+        raise InputError("a Jacobian map lies on the atlas's grid, and takes no --to, --labels or --frame")
+    if bool(arguments.source) != output.name.lower().endswith(_ANY_PIXELS):
+        raise InputError(f"{output}: give a folder for all images, or --from IMAGE and one of {', '.join(_ANY_PIXELS)}")
+    if arguments.source:
+        refuse_existing(writable(output), arguments.overwrite)
+        write_image(output, atlas.log_jacobian(arguments.source, library="SimpleITK", **options))
+    else:
+        left_out = atlas.save_log_jacobians(output, overwrite=arguments.overwrite, **options)
+        say_left_out(left_out, listed_in=output / "jacobians.csv")
 
 
 def is_landmark_file(path: Path) -> bool:
