@@ -139,7 +139,7 @@ def _shown(
         if not any(optional.get(name) == file for name in shown):
             raise InputError(
                 f"{file}: needs {wanted}, which the result lacks. Give its own landmarks those names with such as "
-                f"--formula NAME 'point(0)', or edit a copy from pgreg measure --show {file}"
+                f'--formula NAME "point(0)", or edit a copy from pgreg measure --show {file}'
             )
         notes.append(f"{file}: left out {some(lost)}, for want of {wanted}")
     if definitions and not shown:

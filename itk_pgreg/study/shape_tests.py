@@ -123,10 +123,11 @@ def _variables(shapes: Shapes, table: Covariates | None, by: str | None, covaria
 
 
 def _group_column(table: Covariates, covariates: Sequence[str]) -> str:
-    """The one called so, or the only one that can be meant. A table of covariates alone has none."""
+    """The one called so, or the only one whose words repeat. A table of covariates alone has none."""
     others = [column for column in table.columns if column not in covariates]
     named = [column for column in others if folded(column) in ("group", "groups")]
     words = [column for column in others if any(isinstance(each, str) for each in table.values(column).values())]
+    words = [column for column in words if len({*table.labels(column).values()}) < len(table.labels(column))]
     if len(likely := named or words or others * (not covariates)) > 1:
         raise InputError(f"{table.place}: say with --by which column holds the groups: {', '.join(likely[:40])}")
     return likely[0] if likely else ""

@@ -22,6 +22,8 @@ def widened(long: Table, images: Sequence[ImageRow], covariates: Covariates | No
     names, theirs = list(dict.fromkeys(row["measurement"] for row in long)), covariates.columns if covariates else []
     headings = distinct([*_OWN, *names, *(f"{name}_error" for name in names), *theirs])[len(_OWN) :]
     of_value, of_error = dict(zip(names, headings)), dict(zip(names, headings[len(names) :]))
+    estimable = {row["measurement"] for row in long if not isnan(row["expected_error"])}
+    of_error = {name: heading for name, heading in of_error.items() if name in estimable}
     joined = {h: covariates.values(c) for h, c in zip(headings[2 * len(names) :], theirs)} if covariates else {}
     columns = [*_OWN[:3], *joined, *of_value.values(), _OWN[3], *of_error.values()]
     table, other = [], "pixels" if unit == "mm" else "mm"
@@ -33,8 +35,9 @@ def widened(long: Table, images: Sequence[ImageRow], covariates: Covariates | No
             if other in row["unit"]:
                 status = min(status, "other_unit", key=WORST_FIRST.index)
             elif not isnan(row["value"]):
-                error = row["expected_error"]
-                cells[of_value[name]], cells[of_error[name]] = row["value"], None if isnan(error) else error
+                cells[of_value[name]] = row["value"]
+                if not isnan(row["expected_error"]):
+                    cells[of_error[name]] = row["expected_error"]
             flagged[status].append(name)
         status = min(flagged, key=WORST_FIRST.index, default=image.status)
         reasons = [f"{each}: {some(flagged[each])}" for each in WORST_FIRST[1:-1] if each in flagged]
