@@ -2,8 +2,8 @@
 
     python bone_lengths.py ARCHIVE MARKS BONES OUTPUT
 
-MARKS holds landmarks on one or more of the radiographs, and BONES is a table ``name,from,to`` of the landmarks at
-the ends of each bone. Without arguments, it runs on a generated archive.
+MARKS holds landmarks on one or more of the radiographs, and BONES is a table ``name,formula``, or the word
+``fingers`` for the one that comes with the package. Without arguments, it runs on a generated archive.
 """
 
 import sys
@@ -23,16 +23,9 @@ def bone_lengths(archive: Path, marks: Path, bones: Path, output: Path) -> Path:
     atlas = itk_pgreg.register(archive, output=output, landmarks=marks)
     for warning in atlas.warnings:
         print(f"Warning: {warning}", file=sys.stderr)
-    table = {row.image: {"image": row.image, "status": row.status, "reason": row.reason} for row in atlas.rows}
-    measured = atlas.measure(bones)
-    for length in measured:
-        line = table[length["image"]]
-        line["calibration"] = length["calibration"]
-        # A cell stays blank unless its length can be trusted and is in mm.
-        if length["status"] == "ok" and length["unit"] == "mm":
-            line[f"{length['measurement']}_mm"] = f"{length['value']:.2f}"
-    columns = ["image", "status", "calibration", *dict.fromkeys(f"{m['measurement']}_mm" for m in measured), "reason"]
-    write_table(output / "bone_lengths.csv", columns, table.values())
+    # Every input gets a row, with its status, the reason for any doubt, and the unit of its lengths.
+    table = atlas.measure(bones, wide=True)
+    write_table(output / "bone_lengths.csv", table.columns, table)
     return output / "bone_lengths.csv"
 
 
@@ -52,7 +45,12 @@ def generate(folder: Path) -> tuple[Path, Path, Path]:
     (archive / "README").write_text("Exported hands")
     marks = (f"study0/IM0001,joint{k},{x},{y}\n" for k, (y, x) in enumerate(hands[0].joints))
     (folder / "marks.csv").write_text("image,landmark,x,y\n" + "".join(marks))
-    (folder / "bones.csv").write_text("name,from,to\nmetacarpal3,joint12,joint13\nproximal3,joint13,joint14\n")
+    (folder / "bones.csv").write_text(
+        "name,formula\n"
+        'metacarpal3,"distance(joint12, joint13)"\n'
+        'proximal3,"distance(joint13, joint14)"\n'
+        "ratio,proximal3 / metacarpal3\n"
+    )
     return archive, folder / "marks.csv", folder / "bones.csv"
 
 

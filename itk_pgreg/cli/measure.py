@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("result", nargs="?", type=Path, metavar="RESULT")
     add("--length", nargs=3, action="append", default=[], metavar=("NAME", "FROM", "TO"))
     add("--angle", nargs=4, action="append", default=[], metavar=("NAME", "FROM", "VIA", "TO"))
-    text = 'such as ANB "angle(S,N,A) - angle(S,N,B)"; before a minus at its start, put ='
+    text = 'such as ANB "angle(S,N,A) - angle(S,N,B)"'
     add("--formula", nargs=2, action="append", default=[], metavar=("NAME", "TEXT"), help=text)
     text = "a table name,formula or name,from,to,via; or one of cardiothoracic, cephalometric, cobb and fingers"
     add("--measurements", action="append", default=[], metavar="FILE", help=text)

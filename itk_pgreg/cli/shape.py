@@ -48,6 +48,12 @@ def run(arguments: argparse.Namespace) -> None:
     for test in found.tests:
         term = test["term"] + f", allowing for {test['allowing_for']}" * bool(test["allowing_for"])
         say(f"  {term}: {100 * test['r_squared']:.1f} % of the variance, p = {test['p']:.2g}")
+    for count, what in (
+        (sum(row["status"] == "doubtful" for row in found.rows), "doubtful"),
+        (sum(bool(row["estimated"]) for row in found.rows), "estimated"),
+    ):
+        if count:
+            say(f"Specimens with {what} landmarks: {count}; scores.csv names them")
     if found.outliers:
         say(f"Far from the mean shape, so worth a look: {some(found.outliers)}")
     left_out = {row["image"]: row["reason"] for row in found.left_out if row["left_out_of"] == "everything"}

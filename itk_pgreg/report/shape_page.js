@@ -26,7 +26,7 @@ function draw(id, { picture, dim, grids = [], before, after, unsure = [], captio
   const svg = byId(id), path = (kind, parts) => add(svg, "path", { class: kind, d: parts.join("") });
   svg.replaceChildren();
   svg.setAttribute("viewBox", data.box.join(" "));
-  if (picture) add(svg, "image", { href: picture, width: data.sheet[0], height: data.sheet[1], opacity: dim ? 0.4 : 1 });
+  if (picture) add(svg, "image", { href: picture, width: data.sheet[0], height: data.sheet[1], opacity: dim ? 0.4 : 0.8 });
   for (const rows of grids) path("grid", [...rows, ...rows[0].map((_, k) => rows.map((row) => row[k]))].map(line));
   after.forEach((points, panel) => {
     if (before) {
