@@ -15,8 +15,8 @@ from itk_pgreg.analysis.structures import quantities
 from itk_pgreg.analysis.units import ANGLE, INTENSITY, LENGTH, PLAIN, Unit
 from itk_pgreg.errors import InputError
 
-MOST_STEPS = 200_000
-"""Of all formulas together, each with those that it uses. A length takes three, and a curve two for each point."""
+MOST_DEFINITIONS, MOST_STEPS = 5000, 500_000
+"""Steps are of all formulas together, each with those that it uses. A curve takes about six for each point."""
 ONE, MILLIMETRE = "one", "millimetre"
 """The keys of two inputs. The second is NaN for an image that is not calibrated."""
 _ON_NUMBERS = ("abs", "sqrt", "min", "max", "mean")
@@ -102,7 +102,9 @@ class Formulas:
                 self._curves[curve] = Points(self._curves.get(curve, Points(())).steps + self._landmarks[name].steps)
         self._list_structures, self._values = structures, dict[str, Value]()
         self._open: list[str] = []
-        self._depth = self._steps = 0
+        self._depth = self.size = 0
+        if sum(isinstance(each.formula, str) for each in definitions.values()) > MOST_DEFINITIONS:
+            raise InputError(f"there are more than the limit of {MOST_DEFINITIONS:,} formulas")
 
     @cached_property
     def _structures(self) -> dict[str, Region]:
@@ -116,8 +118,8 @@ class Formulas:
             self._open.append(name)
             try:
                 value = self._value(parse(formula)) if isinstance(formula, str) else self._listed(definition)
-                self._steps += len(self.calculation.behind(value.step)) if isinstance(value, Number) else 0
-                self._check_size(0)
+                steps = self.calculation.behind(value.step) if isinstance(value, Number) else []
+                self._count(sum(1 + len(self.calculation.steps[k].arguments) for k in steps), 0)
             except Mistake as mistake:
                 cause = mistake.shown_in(formula) if isinstance(formula, str) else mistake.cause
                 message = f"{where}{name[:60]}: {cause}"
@@ -129,8 +131,9 @@ class Formulas:
             self._values[name] = value
         return self._values[name]
 
-    def _check_size(self, at: int) -> None:
-        if max(self._steps, len(self.calculation.steps)) > MOST_STEPS:
+    def _count(self, steps: int, at: int) -> None:
+        self.size += steps
+        if max(self.size, len(self.calculation.steps)) > MOST_STEPS:
             raise Mistake(f"the formulas together take more than the limit of {MOST_STEPS:,} steps", at)
 
     def _listed(self, definition: Definition) -> Value:
@@ -152,7 +155,7 @@ class Formulas:
                 if (name := find(node.text, names)) is not None:
                     return names[name]
             if (name := find(node.text, self._definitions)) is not None:
-                if name not in self._open:
+                if name not in self._open and (kind is Number or isinstance(self._definitions[name].formula, str)):
                     return self.value(name)
                 if kind is Number:
                     raise Mistake(f"{' uses '.join(self._open[self._open.index(name) :])} uses {name}", node.at)
@@ -263,8 +266,8 @@ class Formulas:
             raise Mistake(f"in 2D, {name} takes a point and then two points of a line", node.at)
         if function.signed and self._dimension == 3 and not side and len(points) != function.plane:
             raise Mistake("in 3D a line has no left and right; name a side with toward= or away=", node.at)
+        self._count(len(points), node.at)
         step = function.build(self.calculation, points, side)
-        self._check_size(node.at)
         if sides and sides[0].role == "away":
             step = self.calculation.sum([step], -1.0)
         return Points((step,)) if function.unit is None else Number(step, function.unit)

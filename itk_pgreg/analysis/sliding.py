@@ -8,9 +8,10 @@ from collections.abc import Sequence
 
 import numpy as np
 lazy from scipy.interpolate import CubicSpline
+lazy from scipy.linalg import null_space
 
-from itk_pgreg.analysis.procrustes import normalised, superimpose, turns
-from itk_pgreg.transforms.tps import coefficients
+from itk_pgreg.analysis.procrustes import centroid_sizes, superimpose, turns
+from itk_pgreg.transforms.tps import radial_basis
 
 ROUNDS, STEPS = 3, 8
 """How often the mean is made anew, and the most steps toward each. Without an end, all points would drift together."""
@@ -18,15 +19,15 @@ ROUNDS, STEPS = 3, 8
 
 def bending_energy(points: np.ndarray) -> np.ndarray:
     """The matrix E for which ``trace(Y.T @ E @ Y)`` is the energy of the spline from `points` to Y."""
-    count, dimension = points.shape
-    columns = np.pad(np.eye(count), [(0, 0), (0, -count % dimension)]).reshape(count, -1, dimension)
-    # The weights of the spline through Y are E @ Y.
-    return np.concatenate([coefficients(points, each, 1e-6)[:count] for each in columns.swapaxes(0, 1)], 1)[:, :count]
+    bent = null_space(np.c_[np.ones(len(points)), points].T)  # what no affine map can do
+    kernel = bent.T @ radial_basis(points, points) @ bent
+    return bent @ np.linalg.solve(kernel + 1e-9 * np.eye(len(kernel)), bent.T)
 
 
 def slid(shapes: np.ndarray, curves: Sequence[Sequence[int]], by: str) -> np.ndarray:
-    """`shapes`, of size 1, with the inner points of `curves` where the ``bending`` or the ``distance`` is least."""
-    shapes = normalised(shapes)
+    """With the inner points of `curves` where the ``bending`` from the mean, or the ``distance``, is least."""
+    centres, sizes = shapes.mean(1, keepdims=True), centroid_sizes(shapes)[:, None, None]
+    shapes = (shapes - centres) / sizes
     outlines = [_Outlines(shape, curves) for shape in shapes]
     for _ in range(ROUNDS):
         mean = superimpose(shapes, shapes[0])[1]
@@ -37,7 +38,7 @@ def slid(shapes: np.ndarray, curves: Sequence[Sequence[int]], by: str) -> np.nda
                 target = mean @ turns(mean, centred)
                 if own.step(shape, energy, target * (target * centred).sum()) < 1e-6:
                     break
-    return shapes
+    return shapes * sizes + centres
 
 
 class _Outlines:
@@ -56,7 +57,7 @@ class _Outlines:
         system = energy[np.ix_(inner, inner)] * (tangents @ tangents.T)
         system += np.eye(len(inner)) * (1e-6 * system.trace() / len(inner) + 1e-6)  # some slides may cost nothing
         moves = np.linalg.solve(system, (energy[inner] @ (target - shape) * tangents).sum(1))
-        # One factor for all keeps the step's direction, and no gap shrinks below half of what it was.
+        # One factor for a whole curve keeps the step's direction, and no gap shrinks below half of what it was.
         split = np.split(moves, np.cumsum([len(each) for each in self._inner])[:-1])
         for spline, places, numbers, move in zip(self._splines, self._places, self._inner, split):
             closing = (-np.diff(np.r_[0, move, 0]) / np.diff(places)).max()

@@ -157,7 +157,7 @@ def _rows(
     keys: set[Any] = set().union(*uses)
     marked = study.current(maps=any(isinstance(key, OfStructure) for key in keys))
     everyone = specimens(marked, scales, any(isinstance(key, Landmark) for key in keys))
-    for batch in batched(everyone, max(1, _AT_ONCE // (len(calculation.steps) + 1)), strict=False):
+    for batch in batched(everyone, max(1, _AT_ONCE // (formulas.size + 1)), strict=False):
         given = [_inputs(study, marked, specimen, keys) for specimen in batch]
         inputs, errors = ({key: np.array([own[key][k] for own in given]) for key in keys} for k in (0, 1))
         results = calculation.run([each.step for each in shown.values()], inputs, errors)

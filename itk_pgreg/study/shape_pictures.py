@@ -37,8 +37,6 @@ def mean_image(marked: Marked, shapes: Shapes, images: Iterable[str], mean: np.n
 def specimen_at(marked: Marked, shapes: Shapes, k: int, places: np.ndarray) -> np.ndarray:
     """The grey of specimen `k` at the frame indices `places` ``(n, D)``, when it is only moved, turned and scaled."""
     specimen, fit = shapes.specimens[k], marked.images.fit(shapes.specimens[k].row.image)
-    points = specimen.points[shapes.numbers]
-    known = np.isfinite(points[:, 0])
-    to_specimen = affine.fit_similarity(in_frame(shapes, shapes.aligned[k])[known, ::-1], points[known])
+    to_specimen = affine.fit_similarity(in_frame(shapes, shapes.aligned[k])[:, ::-1], shapes.placed[k])
     indices = affine.apply(to_specimen, places[:, ::-1]) @ np.linalg.inv(specimen.axes).T
     return sample(fit.thumbnail[None], fit.warp.inverse(indices).T / marked.model.schedule.judge.step)[0]

@@ -123,13 +123,15 @@ def _variables(shapes: Shapes, table: Covariates | None, by: str | None, covaria
 
 
 def _group_column(table: Covariates, covariates: Sequence[str]) -> str:
-    """The one called so, or the only one whose words repeat. A table of covariates alone has none."""
-    others = [column for column in table.columns if column not in covariates]
+    """The one called so, or the only one of words that repeat, or of two values. Covariates need none."""
+    others = {column: [*table.labels(column).values()] for column in table.columns if column not in covariates}
     named = [column for column in others if folded(column) in ("group", "groups")]
-    words = [column for column in others if any(isinstance(each, str) for each in table.values(column).values())]
-    words = [column for column in words if len({*table.labels(column).values()}) < len(table.labels(column))]
-    if len(likely := named or words or others * (not covariates)) > 1:
-        raise InputError(f"{table.place}: say with --by which column holds the groups: {', '.join(likely[:40])}")
+    repeating = [column for column, labels in others.items() if len(set(labels)) < len(labels)]
+    words = [column for column in repeating if any(isinstance(each, str) for each in table.values(column).values())]
+    likely = named or words or [column for column in repeating if len(set(others[column])) == 2]
+    if len(likely) > 1 or not (likely or covariates):
+        choices = ", ".join((likely or table.columns)[:40])
+        raise InputError(f"{table.place}: name a column of groups with --by, or of numbers with --covariate: {choices}")
     return likely[0] if likely else ""
 
 

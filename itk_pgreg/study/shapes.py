@@ -31,6 +31,7 @@ class Shapes:
     numbers : of the `landmarks`, among all of the result's.
     curves : places in `landmarks`.
     upright : the `landmarks` on the atlas, in its pixels.
+    placed : the `landmarks` on each specimen, after estimating and sliding.
     aligned, mean : ``(images, landmarks, D)`` and ``(landmarks, D)``, each of centroid size 1.
     sizes : the centroid size of each before any sliding, in its own unit.
     """
@@ -41,6 +42,7 @@ class Shapes:
     curves: list[list[int]]
     slide: str
     upright: np.ndarray
+    placed: np.ndarray
     aligned: np.ndarray
     mean: np.ndarray
     sizes: np.ndarray
@@ -107,10 +109,11 @@ def fit_shapes(
         if nowhere := [name for name, known in zip(landmarks, np.isfinite(points[..., 0]).any(0)) if not known]:
             raise InputError(f"no usable image has {some(nowhere)}; leave that out with --omit")
         points = procrustes.completed(points, upright)
-        aligned, mean = procrustes.superimpose(points if slide == "none" else slid(points, outlines, slide), upright)
+        placed = points if slide == "none" else slid(points, outlines, slide)
+        aligned, mean = procrustes.superimpose(placed, upright)
         reasons = {row.image: left_out[row.image] for row in marked.rows if row.image in left_out}
         sizes = procrustes.centroid_sizes(points)
-        return Shapes(chosen, landmarks, numbers, outlines, slide, upright, aligned, mean, sizes, reasons)
+        return Shapes(chosen, landmarks, numbers, outlines, slide, upright, placed, aligned, mean, sizes, reasons)
 
     shapes = fitted(kept)
     if "outliers" in leave_out and shapes.outliers.any():

@@ -144,6 +144,9 @@ def test_the_limits_leave_room_and_hold_across_formulas():
     assert run("+".join("1" * (LONGEST // 2)), PLANE)[0] == LONGEST // 2
     with pytest.raises(InputError, match="nested too deeply"):
         run({f"m{k}": f"abs(m{k + 1})" for k in range(3000, -1, -1)}, PLANE)
+    texts = {f"m{k}": f"length({'box,' * 450} 7)" for k in range(200)}
+    with pytest.raises(InputError, match="steps"):
+        run(texts | {"x": "+".join(texts)}, PLANE)
     doubling = {f"m{k}": f"m{k - 1} + m{k - 1}" if k else "1" for k in range(41)}
     assert run(doubling, PLANE)[0] == 2**40
 

@@ -102,7 +102,7 @@ def test_sliding_removes_the_spacing_and_keeps_the_outline(by, dimension):
     arcs = np.stack([np.cos(angles), np.sin(angles), 0.3 * angles], -1)[..., :dimension]
     fixed = np.array([[0, 0, 1], [0.3, -0.6, -1], [-0.5, -0.4, 0.5]])[:, :dimension]
     shapes = np.concatenate([arcs, np.broadcast_to(fixed, (12, *fixed.shape))], 1)
-    moved = slid(shapes, [range(13)], by) * procrustes.centroid_sizes(shapes)[:, None, None] + shapes.mean(1)[:, None]
+    moved = slid(shapes, [range(13)], by)
     np.testing.assert_allclose(moved[:, [0, 12, 13, 14, 15]], shapes[:, [0, 12, 13, 14, 15]], atol=1e-9)
     np.testing.assert_allclose(np.linalg.norm(moved[:, :13, :2], axis=2), 1, atol=0.002)
     before, after = (procrustes.superimpose(each, shapes[0])[0].var(0).sum() for each in (shapes, moved))
