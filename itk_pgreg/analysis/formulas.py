@@ -175,7 +175,7 @@ class Formulas:
 
     def _value(self, node: Node, kind: type = Number) -> Value:
         """Where a point or a structure is wanted, digits are its name."""
-        if self._depth > 3 * DEEPEST + 5:  # a bracket can hold a sum of products of powers
+        if self._depth > 4 * DEEPEST + 5:  # a call can hold a sum of products of powers
             raise Mistake("nested too deeply; define each measurement before those that use it", node.at)
         self._depth += 1
         try:

@@ -20,7 +20,7 @@ _HEADINGS = (*IMAGE_HEADINGS[:-1], "photo", "photograph", IMAGE_HEADINGS[-1], "s
 _LAYOUT = Layout({"image": _HEADINGS}, {}, bool, "image,group,age")
 _UNKNOWN = {"", "na", "n/a", "#n/a", "nan", "null", "?", "-"}
 """Unlike a number, a group may well be called ``none``."""
-_NUMBER = re.compile(r"[+-]?(0|[1-9][0-9]{0,14})([.,][0-9]{1,15})?")
+_NUMBER = re.compile(r"[+-]?(0|[1-9][0-9]{0,14})([.,][0-9]{1,25})?([eE][+-][0-9]{1,2})?")
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Covariates:
 
     def values(self, column: str) -> Mapping[str, str | float]:
         """Numbers if the column plainly holds nothing else. ``007`` and ``1,234`` stay as they were written."""
-        labels = self.labels(column)
+        labels = {image: text.replace("\N{MINUS SIGN}", "-") for image, text in self.labels(column).items()}
         commas = [text for text in labels.values() if "," in text]
         if all(map(_NUMBER.fullmatch, labels.values())) and not (commas and all(t[-4:-3] == "," for t in commas)):
             return {image: int(t) if t.lstrip("+-").isdigit() else number(t, 0) for image, t in labels.items()}

@@ -155,3 +155,12 @@ def test_without_a_true_difference_one_test_in_twenty_rejects(case):
             rejected.append(effect_of(scores, term, given, 199, rng).p <= 0.05)
     print(f"{case}: {100 * np.mean(rejected):.1f} %")
     assert 0.04 <= np.mean(rejected) <= 0.06
+
+
+@pytest.mark.parametrize("by", ["bending", "distance"])
+def test_points_do_not_pile_up_where_shapes_differ_much(by):
+    rng, along = np.random.default_rng(9), np.linspace(0, 1, 30)
+    shapes = np.stack(np.broadcast_arrays(along, 0.3 * np.sin(12 * along + rng.uniform(0, 3, (10, 1)))), -1)
+    moved = slid(shapes, [range(15), range(14, 30)], by)
+    shrunk = np.linalg.norm(np.diff(moved, axis=1), axis=2) / np.linalg.norm(np.diff(shapes, axis=1), axis=2)
+    assert 0.2 < shrunk.min() < 0.3 and (np.diff(moved[..., 0]) > 0).all()

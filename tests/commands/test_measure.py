@@ -65,7 +65,7 @@ def test_a_shipped_file_is_used_as_far_as_the_landmarks_go(pgreg, marked_once, t
 
 def test_a_wide_table_joins_the_users_own_and_keeps_its_cells(pgreg, marked_once, tmp_path):
     own = "My study\n\nFile;Code;Latitude;status;bone;Note\n"
-    own += "HAND_1;007;-51,12345678;ill;1,234;=1+1\nhand_2;8;;NA;;\nx;;;;;\n"
+    own += "HAND_1;007;-51,12345678;ill;1,234;=1+1\nhand_2;8;−1,5E-03;NA;;\nx;;;;;\n"
     (tmp_path / "own.csv").write_text(own)
     (tmp_path / "mm.csv").write_text("image,mm_per_pixel\n" + "".join(f"hand_{k},0.5\n" for k in range(11)))
     words = (
@@ -87,7 +87,7 @@ def test_a_wide_table_joins_the_users_own_and_keeps_its_cells(pgreg, marked_once
     rows, long = {row["image"]: row for row in printed(said)}, printed(pgreg(*words))
     assert list(rows) == itk_pgreg.load(marked_once).names and rows["broken.png"]["status"] == "unreadable"
     theirs = [rows["hand_1.png"][name] for name in ("Code", "Latitude", "status_2", "bone_2", "Note")]
-    assert theirs == ["007", "-51.12345678", "ill", "1,234", "'=1+1"]
+    assert theirs == ["007", "-51.12345678", "ill", "1,234", "'=1+1"] and rows["hand_2.png"]["Latitude"] == "-0.0015"
     for row in (row for row in long if row["unit"] != "pixels"):
         wide, name = rows[row["image"]], row["measurement"]
         assert (wide[name], wide[f"{name}_error"], wide["length_unit"]) == (row["value"], row["expected_error"], "mm")
