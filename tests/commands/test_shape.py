@@ -140,7 +140,10 @@ def test_mirrored_and_cut_specimens_join_the_others(study, marked_once, tmp_path
         ({"groups": {"hand_0": "a", "hand_1": "a"}}, "makes 1 group"),
         ({"groups": {f"hand_{k}": k for k in range(12)}}, "give it to --covariate"),
         ({"groups": {f"hand_{k}": {"age": k // 2} for k in range(12)}}, "with --covariate: age"),
-        ({"groups": {f"hand_{k}": {"sex": "mf"[k % 2], "site": "xy"[k // 6]} for k in range(12)}}, "with --by.*sex, site"),
+        (
+            {"groups": {f"hand_{k}": {"sex": "mf"[k % 2], "site": "xy"[k // 6]} for k in range(12)}},
+            "with --by.*sex, site",
+        ),
         ({"groups": {"hand_0": {"age": "old"}}, "covariates": "age"}, "'old', which is not a number"),
         ({"groups": {"hand_0": {"age": 3}}, "covariates": "mass"}, "no column 'mass'"),
         ({"curves": [[1, 2, 3], [4, 2, 5]]}, "2 cannot slide"),
