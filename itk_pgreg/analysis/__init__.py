@@ -1,1 +1,1 @@
-"""Measurements on landmarks, and errors against annotations."""
+"""Formulas and shape statistics on landmarks, sizes of structures, and errors against annotations."""

@@ -16,7 +16,7 @@ from itk_pgreg.io.tables import write_table
 from itk_pgreg.selection.utility import volume_ratios
 from itk_pgreg.study.derived import derived_folder
 from itk_pgreg.study.marked import Marked
-from itk_pgreg.study.specimens import calibrated, unfitted
+from itk_pgreg.study.specimens import calibrated, unregistered
 from itk_pgreg.study.store import atlas_image
 from itk_pgreg.study.wide_table import usual_unit
 
@@ -27,7 +27,7 @@ class Jacobians:
     """With `relative`, each object is first scaled to the atlas's size, so no calibration is needed."""
 
     def __init__(self, marked: Marked, scales: Mapping[str, float], relative: bool) -> None:
-        self._marked, self._relative, self._unfitted = marked, relative, unfitted(marked)
+        self._marked, self._relative, self._unregistered = marked, relative, unregistered(marked)
         self._geometries = {row.image: calibrated(row, scales) for row in marked.fitted}
         steps = [affine.side_of(each.spacing_mm) for each in self._geometries.values() if each.calibration != "none"]
         units = ["pixels" if each.calibration == "none" else "mm" for each in self._geometries.values()]
@@ -37,8 +37,8 @@ class Jacobians:
 
     def obstacle(self, name: str) -> str:
         """Why an image has no map, or nothing."""
-        if name in self._unfitted or self._marked.has_failed(name):
-            return self._unfitted.get(name) or f"failed: {self._marked.by_name[name].reason}"
+        if name in self._unregistered:
+            return self._unregistered[name]
         if not self._relative and (self._geometries[name].calibration != "none") != self._in_mm:
             return f"it is {'not ' * self._in_mm}calibrated, unlike the others; pass --scale or --relative"
         return ""

@@ -18,7 +18,7 @@ from itk_pgreg.landmarks.label_maps import LabelMap, Segment
 from itk_pgreg.landmarks.label_votes import vote
 from itk_pgreg.study.marked import Marked, common_unit
 from itk_pgreg.study.measuring import name_of
-from itk_pgreg.study.specimens import calibrated, unfitted
+from itk_pgreg.study.specimens import calibrated, unregistered
 
 type TrueMaps = str | os.PathLike | Mapping[str, Any]
 """A file or a folder of files that are named after their images, or a mapping from images to paths or image objects."""
@@ -45,7 +45,8 @@ def score_maps(
     atlas_map = marked.atlas_map or vote(voters, marked.model.frame)
 
     def scores(name: str) -> dict[str, tuple[float, ...]]:
-        true, found, own = truth(name), marked.from_atlas(atlas_map, name), {}
+        true, own = truth(name), {}
+        found = marked.label_map(name) if marked.atlas_map else marked.from_atlas(atlas_map, name)
         axes = (geometries[name] if unit == "mm" else geometries[name].scaled(1.0)).axes
         for segment in true.segments:
             ours = _counterpart(segment, found.segments)
@@ -87,12 +88,12 @@ def _usable(marked: Marked, maps: TrueMaps) -> tuple[dict[str, Any], dict[str, s
             [file for file in visible_files(path) if file.name.lower().endswith(SUFFIXES)] if path.is_dir() else [path]
         )
         given = [(str(f), f.with_name(stem_of(f.name).removesuffix(".seg")).as_posix(), f) for f in files]
-    sources, left_out, unusable = {}, {}, unfitted(marked)
+    sources, left_out, unusable = {}, {}, unregistered(marked)
     for shown, key, source in given:
         if (name := marked.images.find(key)) is None:
             left_out[shown] = "of no image in the result"
-        elif name in unusable or marked.has_failed(name):
-            left_out[name] = unusable.get(name) or f"failed: {marked.by_name[name].reason}"
+        elif name in unusable:
+            left_out[name] = unusable[name]
         elif name in marked.work.maps:
             left_out[name] = "its label map was drawn by hand"
         elif name in sources:

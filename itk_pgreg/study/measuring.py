@@ -190,7 +190,7 @@ def _inputs(
         elif isinstance(key, OfStructure):
             wanted[key.names].append(key)
     name = specimen.row.image
-    if not wanted or marked.has_failed(name):
+    if not wanted or specimen.row.status == "failed":
         return found | {key: ([np.nan], np.nan, "failed") for own in wanted.values() for key in own}
     label_map, painted, turn = marked.label_map(name), name in marked.work.maps, marked.images.fit(name).turn
     pixels = cache(lambda: _pixels(study, name))

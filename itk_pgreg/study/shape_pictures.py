@@ -23,7 +23,7 @@ def in_frame(shapes: Shapes, points: np.ndarray) -> np.ndarray:
 def mean_image(marked: Marked, shapes: Shapes, images: Iterable[str], mean: np.ndarray) -> np.ndarray:
     """The mean of the registered `images`, bent so that its landmarks have the shape `mean`; from 0 to 255."""
     model, total, count = marked.model, np.zeros(marked.model.region.shape, np.float32), 0
-    for image in (image for image in images if not marked.has_failed(image)):
+    for image in (image for image in images if marked.by_name[image].status != "failed"):
         total, count = total + marked.images.fit(image).thumbnail, count + 1
     nodes = node_field(grid_shape(model.frame, _SPACING), _SPACING)
     few = slice(None, None, 1 + len(mean) // 400)

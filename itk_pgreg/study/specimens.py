@@ -8,7 +8,7 @@ import numpy as np
 from itk_pgreg.analysis.procrustes import is_mirror_image
 from itk_pgreg.io.raster import Geometry
 from itk_pgreg.study.marked import Marked
-from itk_pgreg.study.rows import ImageRow
+from itk_pgreg.study.rows import USABLE, ImageRow
 
 
 @dataclass(frozen=True)
@@ -61,3 +61,8 @@ def unfitted(marked: Marked) -> dict[str, str]:
     """Why each input that is no specimen is not."""
     fitted = {row.image for row in marked.fitted}
     return {row.image: f"{row.status}: {row.reason}" for row in marked.rows if row.image not in fitted}
+
+
+def unregistered(marked: Marked) -> dict[str, str]:
+    """The `unfitted`, and those whose fit failed. Points placed by hand still count on these, but no warp does."""
+    return {row.image: f"{row.status}: {row.reason}" for row in marked.rows if row.status not in USABLE}

@@ -7,8 +7,8 @@ import pytest
 from definitions import annotated_value
 from score import read_landmarks
 
-DATA = Path(__file__).parents[3] / "shared" / "data"
-pytestmark = [pytest.mark.real_data, pytest.mark.skipif(not DATA.is_dir(), reason="needs the annotated sets")]
+pytestmark = pytest.mark.real_data
+DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
 USUAL = {
     "heads": {"SNA": (79, 85), "SNB": (77, 83), "ANB": (0, 4), "FMA": (22, 32), "SN_PP": (5, 12), "Y_axis": (55, 66)}
     | {"facial_angle": (84, 92), "AB_plane": (-8, 0), "convexity": (0, 8), "gonial_angle": (120, 135)},
