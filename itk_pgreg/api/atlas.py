@@ -54,8 +54,7 @@ class Added:
 
 
 def reporter(path: Path, marked: Marked, info: dict[str, Any], workers: Workers) -> None:
-    warnings = marked.warnings(info)
-    write_report(path, Content(marked.model, marked.rows, marked.images.fit, info, warnings), workers)
+    write_report(path, Content.of(marked, info), workers)
 
 
 class Atlas(Result):

@@ -23,6 +23,8 @@ BESIDE = 0.07
 """A landmark that matches less than is usual is doubtful this near a place that matches nothing."""
 USUAL = 0.8
 """A place matches as well as is usual with this share of the set's correlation there."""
+CLEAR = 0.6
+"""Where the set's own correlation is lower, a poor match alone says less than a lesson's signs do."""
 SOURCES = {"automatic": "transferred", "placed": "manual", "absent": "manual", "accepted": "accepted"}
 
 
@@ -36,6 +38,7 @@ class Cause(IntEnum):
     SURPRISE = 4
     HARD = 5
     BENT = 6
+    VAGUE = 7
 
 
 REASONS = {
@@ -44,6 +47,7 @@ REASONS = {
     Cause.DISSENT: "two ways of finding it disagree",
     Cause.SURPRISE: "it lies oddly among the other landmarks",
     Cause.BENT: "the fit bends sharply here",
+    Cause.VAGUE: "several places nearby look as likely",
     Cause.HARD: "this landmark is hard to place on any image",
 }
 
@@ -73,8 +77,11 @@ def fit_errors(model: Model, fit: Fit, points: np.ndarray) -> tuple[np.ndarray, 
 
 def usual_errors(model: Model, points: np.ndarray) -> np.ndarray:
     """The `fit_errors` of an image that matches as well as is usual."""
-    usual = sample(model.statistics.usual[None], points.T / model.schedule.judge.spacing)[0]
-    return affine.side_of(model.frame) * _error_at(model, usual)
+    return affine.side_of(model.frame) * _error_at(model, _usual_match(model, points))
+
+
+def _usual_match(model: Model, points: np.ndarray) -> np.ndarray:
+    return sample(model.statistics.usual[None], points.T / model.schedule.judge.spacing)[0]
 
 
 def _error_at(model: Model, correlation: np.ndarray) -> np.ndarray:
@@ -150,7 +157,7 @@ def transfer(
     if held.any():
         points += _drawn_along(atlas.points / side, errors * fit.size, held, (own - points)[held])
     unmatched = (relative < UNMATCHED) | ((relative < USUAL) & _beside_unmatched(model, fit, atlas.points))
-    causes[unmatched] = Cause.UNMATCHED
+    causes[unmatched & ((_usual_match(model, atlas.points) > CLEAR) | (not finding))] = Cause.UNMATCHED
     # With a finding, each point of an image that merely fits poorly is judged on its own.
     alone = finding and fit.status == "doubtful" and not model.statistics.weak and fit.reason != TWO_OBJECTS
     statuses = np.full(len(points), "ok" if alone else fit.status, object)

@@ -44,9 +44,7 @@ class Content:
         def transferred(row: ImageRow) -> Transferred:
             return next(marked.transferred([row]))[1]
 
-        return cls(
-            marked.model, marked.rows, marked.images.fit, info, marked.warnings(info), marked.points, transferred
-        )
+        return cls(marked.model, marked.rows, marked.fit, info, marked.warnings(info), marked.points, transferred)
 
 
 def write_report(path: Path, content: Content, workers: Workers) -> None:

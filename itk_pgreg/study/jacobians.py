@@ -51,7 +51,7 @@ class Jacobians:
     def of(self, name: str) -> sitk.Image:
         if obstacle := self.obstacle(name):
             raise InputError(f"{name} has no Jacobian map: {obstacle}")
-        model, warp = self._marked.model, self._marked.images.fit(name).warp
+        model, warp = self._marked.model, self._marked.fit(name).warp
         ratios = np.abs(volume_ratios(warp.field(model.frame)[None], 1.0)[0])
         if self._relative:
             ratios /= np.average(ratios, weights=self._region)

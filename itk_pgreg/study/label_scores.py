@@ -41,7 +41,7 @@ def score_maps(
     def truth(name: str) -> LabelMap:
         return read_label_map(sources[name], marked.geometries[name], name)
 
-    voters = ((truth(name), marked.images.fit(name).warp, 1.0) for name in sources)
+    voters = ((truth(name), marked.fit(name).warp, 1.0) for name in sources)
     atlas_map = marked.atlas_map or vote(voters, marked.model.frame)
 
     def scores(name: str) -> dict[str, tuple[float, ...]]:

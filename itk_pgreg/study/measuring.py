@@ -192,7 +192,7 @@ def _inputs(
     name = specimen.row.image
     if not wanted or specimen.row.status == "failed":
         return found | {key: ([np.nan], np.nan, "failed") for own in wanted.values() for key in own}
-    label_map, painted, turn = marked.label_map(name), name in marked.work.maps, marked.images.fit(name).turn
+    label_map, painted, turn = marked.label_map(name), name in marked.work.maps, marked.fit(name).turn
     pixels = cache(lambda: _pixels(study, name))
     for names, own in wanted.items():
         inside = np.zeros(label_map.layers.shape[1:], bool)

@@ -24,7 +24,7 @@ def mean_image(marked: Marked, shapes: Shapes, images: Iterable[str], mean: np.n
     """The mean of the registered `images`, bent so that its landmarks have the shape `mean`; from 0 to 255."""
     model, total, count = marked.model, np.zeros(marked.model.region.shape, np.float32), 0
     for image in (image for image in images if marked.by_name[image].status != "failed"):
-        total, count = total + marked.images.fit(image).thumbnail, count + 1
+        total, count = total + marked.fit(image).thumbnail, count + 1
     nodes = node_field(grid_shape(model.frame, _SPACING), _SPACING)
     few = slice(None, None, 1 + len(mean) // 400)
     spline = Spline(in_frame(shapes, mean)[few], shapes.upright[few, ::-1])
@@ -36,7 +36,7 @@ def mean_image(marked: Marked, shapes: Shapes, images: Iterable[str], mean: np.n
 
 def specimen_at(marked: Marked, shapes: Shapes, k: int, places: np.ndarray) -> np.ndarray:
     """The grey of specimen `k` at the frame indices `places` ``(n, D)``, when it is only moved, turned and scaled."""
-    specimen, fit = shapes.specimens[k], marked.images.fit(shapes.specimens[k].row.image)
+    specimen, fit = shapes.specimens[k], marked.fit(shapes.specimens[k].row.image)
     to_specimen = affine.fit_similarity(in_frame(shapes, shapes.aligned[k])[:, ::-1], shapes.placed[k])
     indices = affine.apply(to_specimen, places[:, ::-1]) @ np.linalg.inv(specimen.axes).T
     return sample(fit.thumbnail[None], fit.warp.inverse(indices).T / marked.model.schedule.judge.step)[0]

@@ -202,12 +202,12 @@ class Study:
             marked = session.marked = self.taught(marked, workers)
             list_files()
             self.published = marked.published
-            if folder and (session.has_changed or not self._is_up_to_date(marked)):
-                basis, added = basis_of(marked), session.added if self._lacks_only_rows(marked) else None
-                shown = (marked.published.basis.get("rows"), marked.published.images)
-                if marked.rows and shown != (basis["rows"], len(marked.rows)):
-                    self.reporter(folder / REPORT, marked, self.info, workers)
+            if folder and (session.has_changed or not self._is_up_to_date(marked) or _report_lags(folder)):
+                added = session.added if self._lacks_only_rows(marked) else None
                 self.published = publish(folder, marked, self.journal, workers, added)
+                self.forget()
+                if marked.rows:
+                    self.reporter(folder / REPORT, self.recorded, self.info, workers)
         self._state = self._state_on_disk()
         self.forget()
 
@@ -264,6 +264,12 @@ class Session:
         report = self.marked.report()
         notes = told.notes + report.notes
         return replace(report, unknown=told.unknown, conflicts=told.conflicts, notes=notes, change=change)
+
+
+def _report_lags(folder: Path) -> bool:
+    """The report is written last, so a run that was killed may have left the one before."""
+    report, marks = folder / REPORT, folder / MARKS
+    return report.is_file() and marks.is_file() and report.stat().st_mtime_ns < marks.stat().st_mtime_ns
 
 
 def _change_of(summary: str, intake: Intake) -> Change | None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from itk_pgreg.imaging.filters import smooth
 from itk_pgreg.imaging.sampling import sample
-from itk_pgreg.landmarks.transfer import AtlasPoints, Cause, usual_errors
+from itk_pgreg.landmarks.transfer import Cause
 from itk_pgreg.model.model import Model
 
 
@@ -18,7 +18,7 @@ class Signs[Value](NamedTuple):
     mismatch : the fit's expected error there, over the usual one.
     strain : how sharply the warp bends there.
     departure : how far the dense fit has taken it from where the parts put it.
-    faintness, spread, dissent : how weakly and how vaguely its detector answers, and how far from the fit.
+    faintness, spread : how weakly and how vaguely its detector answers.
     surprise : how far it and its neighbours lie from where the other points would put them.
     """
 
@@ -27,35 +27,31 @@ class Signs[Value](NamedTuple):
     departure: Value
     faintness: Value
     spread: Value
-    dissent: Value
     surprise: Value
 
 
-OWN = Signs(0.3, 0.15, 0.15, 0.3, 0.3, 0.3, 0.4)
-USUAL = Signs(0.0, 0.5, 0.5, 0.0, 0.0, 0.0, 0.4)
+OWN = Signs(0.2, 0.1, 0.3, 0.15, 0.55, 0.5)
+USUAL = Signs(0.0, 1.5, 0.0, 0.0, 0.0, 0.5)
 """The powers with which error grows: of a sign beyond what is usual for its point, and of that usual value."""
-SLIDING, VAGUENESS = 0.2, 1.5
-"""The same for how freely the point can slide along an edge, and for the error of the atlas's own point."""
-FACTOR = 1.0
-UNUSUAL, HARMLESS = 2.0, 0.004
+SLIDING, MISSES = 0.3, 0.65
+"""The same for how freely the point can slide along an edge, and for how far the marked images missed it."""
+UNUSUAL, HARMLESS = 2.7, 0.004
 """A point is doubtful with this many times the set's median expected error, if that is over this share of the side."""
-_CAUSES = Signs(
-    Cause.MISMATCH, Cause.BENT, Cause.DISSENT, Cause.MISMATCH, Cause.MISMATCH, Cause.DISSENT, Cause.SURPRISE
-)
 TELLING = 0.15
 """A sign that adds less than this to the logarithm of the error is not the reason."""
+_CAUSES = Signs(Cause.MISMATCH, Cause.BENT, Cause.DISSENT, Cause.MISMATCH, Cause.VAGUE, Cause.SURPRISE)
 
 
-def difficulty(model: Model, atlas: AtlasPoints, usual: np.ndarray) -> np.ndarray:
-    """Each point's error on an ordinary image, in usual misses. `usual` are its mean signs ``(signs, n)``."""
+def difficulty(
+    model: Model, points: np.ndarray, misses: np.ndarray, signs: np.ndarray, marks: np.ndarray
+) -> np.ndarray:
+    """Each frame point's error on an ordinary image, from its usual `misses`, mean `signs` and number of `marks`."""
     template, dimension = model.judge.template, len(model.frame)
-    hessians = sample(
-        smooth(template.hessian.reshape(-1, *template.grid), 0.7), atlas.points.T / template.level.spacing
-    )
+    hessians = sample(smooth(template.hessian.reshape(-1, *template.grid), 0.7), points.T / template.level.spacing)
     firmness = np.linalg.eigvalsh(hessians.T.reshape(-1, dimension, dimension))[:, 0] / template.unit
-    logs = np.array(USUAL) @ usual - SLIDING * np.log(np.maximum(firmness, 0) + 0.02)
-    vagueness = np.hypot(1, atlas.errors / usual_errors(model, atlas.points))
-    return FACTOR * np.exp(logs - logs.mean()) * vagueness**VAGUENESS
+    logs = np.array(USUAL) @ signs - SLIDING * np.log(np.maximum(firmness, 0) + 0.02) + MISSES * np.log(misses)
+    # The marks' own errors are in the atlas's point and in the detector, and average out as more are made.
+    return np.exp(logs - logs.mean() + np.log(misses).mean()) * (1 + 1 / np.maximum(marks, 1)) ** 0.75
 
 
 def excess(signs: np.ndarray, usual: np.ndarray) -> np.ndarray:

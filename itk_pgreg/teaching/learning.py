@@ -101,7 +101,7 @@ def learn_lesson(
         shifts[point] = common_move(responses, scatters[point])
 
     means = np.nansum(signs, 0) / np.maximum(np.isfinite(signs).sum(0), 1)
-    errors, factors = usual * difficulty(model, atlas, means), np.exp(excess(signs, means).sum(1))
+    errors, factors = difficulty(model, atlas.points, usual, means, by_hand.sum(0)), np.exp(excess(signs, means).sum(1))
     ratios = (np.linalg.norm(misses - moves @ mixture, axis=-1) * usual / (errors * factors))[fair]
     errors *= (np.minimum(ratios, 5).sum() + 2 * GUESS_WEIGHT) / (len(ratios) + 2 * GUESS_WEIGHT)
     typical, detected = float(np.median([*(errors * factors), errors])), np.flatnonzero(schooling.shown.any(0))

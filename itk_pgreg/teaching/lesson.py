@@ -76,14 +76,13 @@ class Judge:
         """
         (count, dimension), steps = start.points.shape, start.axes * self.usual[:, None, None]
         moves, doubts = np.zeros((count, dimension, 3)), self.scatters.copy()
-        (faintness, spread, dissent), surprise = np.full((3, count), np.nan), np.zeros(count)
+        (faintness, spread), surprise = np.full((2, count), np.nan), np.zeros(count)
         if sight:
             clues = clues_of(sight.responses, self.scatters[seen])
             moves[seen, :, 0], doubts[seen] = posterior(clues, self.sharpness, dimension)
             moves[seen, :, 1] = sight.likeness
             faintness[seen] = -np.log(np.maximum(sight.responses[..., :2].sum(-1).max(1), 0.01))
             spread[seen] = np.log(np.einsum("naa->n", doubts[seen])) / 2
-            dissent[seen] = np.log1p(np.linalg.norm(moves[seen, :, 0], axis=1))
         if shapes := self.shapes:
             found = start.posed(start.points + (steps @ moves[..., :1])[..., 0])
             (wanted, room), to_steps = (
@@ -96,7 +95,7 @@ class Judge:
             near = np.exp(-0.5 * (shapes.gaps / NEIGHBOURS) ** 2)
             surprise = near @ np.log1p(np.linalg.norm(wanted[..., 0], axis=1)) / near.sum(1)
         of_fit = np.log([start.mismatch, 0.1 + start.strain, 1 + start.departure / self.usual])
-        return moves, np.array(Signs(*of_fit, faintness, spread, dissent, surprise))
+        return moves, np.array(Signs(*of_fit, faintness, spread, surprise))
 
 
 @dataclass(frozen=True)

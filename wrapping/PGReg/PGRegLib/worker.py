@@ -115,7 +115,7 @@ class Reader:
         """The greatest expected error first, as a share of the object's size."""
         atlas, doubts = self.atlas(), []
         for row, found in atlas.transferred() if atlas.landmark_names else ():
-            reasons = getattr(found, "reasons", [""] * len(found.errors))
+            reasons = found.reasons
             for label, status, error, reason in zip(atlas.landmark_names, found.statuses, found.errors, reasons):
                 if status == "doubtful":
                     doubts.append((-error / row.scale, row.image, label, reason or row.reason, error))
