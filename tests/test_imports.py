@@ -7,7 +7,7 @@ from pathlib import Path
 import itk_pgreg
 
 ROOT = Path(itk_pgreg.__file__).parent
-BELOW, ABOVE = ["compute", "imaging", "transforms"], ["interop", "study", "report", "api", "cli"]
+BELOW, ABOVE = ["compute", "imaging", "transforms"], ["interop", "study", "report", "api", "review", "cli"]
 """Between these lie `io` and the algorithms, side by side."""
 RECORDS = ("itk_pgreg.landmarks.marks", "itk_pgreg.landmarks.label_maps")
 """Plain data, which `io` reads and writes."""
