@@ -24,6 +24,10 @@ EDITABLE = ("landmarks.csv", "labels")
 """People work in these, so only a job that takes up their work may replace them."""
 
 
+class FolderHeld(InputError):
+    """Another run is writing to the folder, so the same call may work later."""
+
+
 @contextmanager
 def whole_file(path: Path) -> Iterator[Path]:
     """A scratch name beside `path`, with the same suffixes, that becomes `path` once it is written."""
@@ -104,16 +108,28 @@ def _is_below(name: str) -> bool:
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Keep other runs from writing to `folder`. The system frees the lock if this process dies."""
+    """Keep other runs from writing to `folder`. The system frees the lock if this process dies.
+
+    Another run that has it is not waited for, unless it is only `in_background`.
+    """
     lock = FileLock(folder / f"{MARKER}.lock", timeout=0)
     try:
         lock.acquire()
     except Timeout:
-        raise InputError(f"{folder}: another run is writing to this folder") from None
+        try:
+            with in_background(folder):
+                lock.acquire()
+        except Timeout:
+            raise FolderHeld(f"{folder}: another run is writing to this folder") from None
     try:
         yield
     finally:
         lock.release()
+
+
+def in_background(folder: Path) -> FileLock:
+    """To hold around work in `folder` that no one has asked for, so that a command waits for it and does not fail."""
+    return FileLock(os.path.abspath(folder / f"{MARKER}.background.lock"), is_singleton=True)
 
 
 @contextmanager

@@ -6,7 +6,7 @@ The tags and field names of these records are their stored format.
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 import numpy as np
@@ -73,7 +73,35 @@ class Calibration(About, frozen=True, kw_only=True, tag="calibration"):
     mm_per_pixel: Annotated[float, msgspec.Meta(gt=0)]
 
 
-type Entry = Point | Outline | Painting | Note | Exclusion | Calibration
+class Definition(msgspec.Struct, frozen=True, kw_only=True, tag_field="kind"):
+    """An entry about the whole study. A change that has one is of version 2."""
+
+
+class Renaming(Definition, frozen=True, kw_only=True, tag="renaming"):
+    landmark: str
+    to: str
+
+
+class Removal(Definition, frozen=True, kw_only=True, tag="removal"):
+    """Of a landmark from every image."""
+
+    landmark: str
+
+
+class Ordering(Definition, frozen=True, kw_only=True, tag="ordering"):
+    """These landmarks come first, in this order."""
+
+    landmarks: tuple[str, ...]
+
+
+class Measurement(Definition, frozen=True, kw_only=True, tag="measurement"):
+    """Two `landmarks` for a length, three for the angle at the middle one, or none to take it back."""
+
+    name: str
+    landmarks: tuple[str, ...]
+
+
+type Entry = Point | Outline | Painting | Note | Exclusion | Calibration | Renaming | Removal | Ordering | Measurement
 
 
 class Change(msgspec.Struct, frozen=True, kw_only=True):
@@ -85,6 +113,13 @@ class Change(msgspec.Struct, frozen=True, kw_only=True):
     entries: tuple[Entry, ...] = ()
     undoes: int | None = None
     undoable: bool = True
+
+
+def _rekey(items: dict, change: Callable[[Any], Any]) -> None:
+    """In place, and in the same order. An item whose key becomes None goes."""
+    changed = {new: value for key, value in items.items() if (new := change(key)) is not None}
+    items.clear()
+    items.update(changed)
 
 
 def undone_in(changes: Sequence[Change]) -> set[int]:
@@ -103,7 +138,8 @@ class HandWork:
     ----------
     since : the number of the change from which each point has been held by hand.
     earlier_points, earlier_maps, earlier_notes : all that are not undone, in order; points and notes with their change.
-    landmarks : every landmark's curve, in the order in which they were first marked.
+    landmarks : every landmark's curve, in the order in which they were first marked or have been put.
+    renamings : the number of each change that renamed a landmark, with the old name and the new.
     strays : the entries that stand for pictures that are not in the study.
     """
 
@@ -118,6 +154,8 @@ class HandWork:
     earlier_notes: dict[tuple[Key, str], list[tuple[int, str]]] = field(default_factory=lambda: defaultdict(list))
     landmarks: dict[str, str] = field(default_factory=dict)
     strays: dict[tuple[str, str | None], Point | Painting] = field(default_factory=dict)
+    renamings: list[tuple[int, str, str]] = field(default_factory=list)
+    measurements: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
     @classmethod
     def after(cls, changes: Sequence[Change], name_of: Callable[[str, str], str | None]) -> HandWork:
@@ -125,7 +163,9 @@ class HandWork:
         work, undone = cls(), undone_in(changes)
         for number, change in enumerate(changes, 1):
             for entry in change.entries if number not in undone else ():
-                if (image := name_of(entry.content, entry.image)) is not None:
+                if isinstance(entry, Definition):
+                    work._define(number, entry)
+                elif (image := name_of(entry.content, entry.image)) is not None:
                     work._take(number, image, entry)
                 elif isinstance(entry, Point | Painting):
                     work.strays[entry.content, entry.landmark if isinstance(entry, Point) else None] = entry
@@ -160,6 +200,40 @@ class HandWork:
                 (self.excluded.add if entry.excluded else self.excluded.discard)(image)
             case Calibration():
                 self.scales[image] = entry.mm_per_pixel
+
+    def _define(self, number: int, entry: Definition) -> None:
+        match entry:
+            case Renaming(landmark=old, to=new):
+                self._rename(old, new)
+                self.renamings.append((number, old, new))
+            case Removal():
+                self._rename(entry.landmark, None)
+            case Ordering(landmarks=first):
+                self.landmarks = {name: "" for name in first if name in self.landmarks} | self.landmarks
+            case Measurement(landmarks=()):
+                self.measurements.pop(entry.name, None)
+            case Measurement():
+                self.measurements[entry.name] = entry.landmarks
+
+    def _rename(self, old: str, new: str | None) -> None:
+        """Without a `new` name the landmark goes. Its earlier points and notes stay known, or a file that comes back
+        would bring them again."""
+        keyed: list[dict] = [self.points, self.since, self.notes, self.strays, self.earlier_points if new else {}]
+        for by_key in keyed:
+            _rekey(by_key, lambda key: key if key[1] != old else new and (key[0], new))
+        _rekey(self.earlier_notes, lambda key: ((key[0][0], new), key[1]) if new and key[0][1] == old else key)
+        _rekey(self.landmarks, lambda name: new if name == old else None if name == new else name)
+        self.measurements = {
+            name: tuple(new or "" if each == old else each for each in landmarks)
+            for name, landmarks in self.measurements.items()
+            if new or old not in landmarks
+        }
+
+    def present_name(self, landmark: str, after: int) -> str:
+        """Of the landmark that had this name after so many changes."""
+        for number, old, new in self.renamings:
+            landmark = new if number > after and landmark == old else landmark
+        return landmark
 
     @property
     def landmark_columns(self) -> list[str]:

@@ -9,8 +9,8 @@ import numpy as np
 from itk_pgreg.errors import InputError
 from itk_pgreg.io.label_maps import read_label_map
 from itk_pgreg.landmarks.hand_work import Calibration, Change, Exclusion, Painting, Point, undone_in
-from itk_pgreg.landmarks.marks import ATLAS, Key
-from itk_pgreg.study.given_marks import Landmarks, given_marks, place_of
+from itk_pgreg.landmarks.marks import ATLAS, Key, Mark
+from itk_pgreg.study.given_marks import Landmarks, given_marks, place_of, refuse_outside
 from itk_pgreg.study.intake import Intake, Manner, some
 from itk_pgreg.study.journal import new_change
 from itk_pgreg.study.marked import Marked
@@ -51,17 +51,21 @@ def label_maps(study: Study, marked: Marked, maps: Mapping[str, Any], afresh: bo
 
 
 def set_states(
-    marked: Marked, image: str, landmarks: Collection[Any], state: Literal["accepted", "absent", "automatic"]
+    marked: Marked,
+    image: str,
+    landmarks: Collection[Any],
+    state: Literal["accepted", "absent", "automatic"],
+    shown: Mapping[str, np.ndarray] | None = None,
 ) -> Intake:
-    """Of these landmarks of an image, or of all. A point that has been placed by hand needs no accepting."""
+    """Of these landmarks of an image, or of all. A point that has been placed by hand needs no accepting.
+
+    A point is accepted where it was `shown`, if that is given: it may have been moved since by other marks.
+    """
     known, intake, held = marked.landmark_names, Intake(marked), marked.work.points
     names = [str(name) for name in landmarks] or known
-    if unknown := [name for name in names if name not in known]:
-        raise InputError(
-            f"there is no landmark called {unknown[0]}; the landmarks are {', '.join(known[:40]) or 'none'}"
-        )
+    refuse_unknown(names, known)
     if state == "accepted":
-        places = _places(marked, image)
+        places = shown or _places(marked, image)
         if blank := [name for name in map(str, landmarks) if np.isnan(places.get(name, math.nan)).any()]:
             raise InputError(f"landmark {blank[0]} of {image} has no place to accept")
         wanted = [n for n in names if (image, n) not in held and np.isfinite(places.get(n, math.nan)).all()]
@@ -74,15 +78,30 @@ def set_states(
     return intake
 
 
+def refuse_unknown(names: Collection[str], known: Sequence[str]) -> None:
+    if unknown := [name for name in names if name not in known]:
+        raise InputError(
+            f"there is no landmark called {unknown[0]}; the landmarks are {', '.join(known[:40]) or 'none'}"
+        )
+
+
+def placing(marked: Marked, image: str, landmark: str, place: np.ndarray, curve: str = "") -> Intake:
+    """One point on which a person has clicked. Unlike those of `marks`, it is new work wherever it lies."""
+    intake = Intake(marked)
+    refuse_outside([Mark(image, landmark, place)], marked.geometries, "not placed")
+    intake.entries.append(_point(intake, (image, landmark), "placed", place, curve))
+    return intake
+
+
 def _places(marked: Marked, image: str) -> dict[str, np.ndarray]:
     if not marked.points or image == ATLAS:
         return {}
     return dict(zip(marked.points.names, next(marked.transferred([marked.by_name[image]]))[1].points))
 
 
-def _point(intake: Intake, key: Key, state: Any, place: np.ndarray | None = None) -> Point:
+def _point(intake: Intake, key: Key, state: Any, place: np.ndarray | None = None, curve: str = "") -> Point:
     coordinates = () if place is None else tuple(place[::-1].tolist())
-    return Point(**intake.about(key[0]), landmark=key[1], state=state, place=coordinates)
+    return Point(**intake.about(key[0]), landmark=key[1], state=state, place=coordinates, curve=curve)
 
 
 def exclusions(marked: Marked, images: Sequence[str], excluded: bool) -> Intake:
@@ -125,6 +144,17 @@ def undoing(changes: Sequence[Change], number: int | None) -> Change:
         cause = "has been undone already" if number in undone else f"is not one of the {len(changes)} that were made"
         raise InputError(f"change {number} {cause}")
     return new_change(f"undo change {number} ({changes[number - 1].summary})", undoes=number)
+
+
+def redoable(changes: Sequence[Change]) -> int | None:
+    """The number of the last undoing that stands, if no new work has come after it."""
+    undone = undone_in(changes)
+    for number in range(len(changes), 0, -1):
+        if not (target := changes[number - 1].undoes):
+            break
+        if number not in undone and not changes[target - 1].undoes:
+            return number
+    return None
 
 
 def summary(verb: str, image: str, landmarks: Collection[Any]) -> str:

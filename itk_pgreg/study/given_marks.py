@@ -11,7 +11,7 @@ from itk_pgreg.errors import InputError
 from itk_pgreg.io.landmarks import MarkFile, read_marks
 from itk_pgreg.io.landmarks.frames import is_turn_open
 from itk_pgreg.io.raster import Geometry
-from itk_pgreg.io.scan import NameIndex
+from itk_pgreg.io.scan import NameIndex, printable
 from itk_pgreg.landmarks.marks import Mark
 
 Landmarks = str | Path | Mapping[str, Any]
@@ -21,6 +21,10 @@ Landmarks = str | Path | Mapping[str, Any]
 def place_of(landmarks: Landmarks) -> str:
     """How a message names them."""
     return "the landmarks" if isinstance(landmarks, Mapping) else str(landmarks)
+
+
+def origin_of(path: Path) -> str:
+    return printable(str(path.resolve()))
 
 
 def given_marks(

@@ -9,8 +9,6 @@ import numpy as np
 
 from itk_pgreg.io.landmarks import MarkFile, to_millimetres
 from itk_pgreg.io.landmarks.frames import from_millimetres
-from itk_pgreg.io.landmarks.writing import numbering
-from itk_pgreg.io.scan import printable
 from itk_pgreg.io.text import naming
 from itk_pgreg.landmarks.editions import Edition, Issued, is_same
 from itk_pgreg.landmarks.hand_work import Entry, Note, Outline, Painting, Point
@@ -18,7 +16,8 @@ from itk_pgreg.landmarks.label_maps import LabelMap
 from itk_pgreg.landmarks.marks import ATLAS, Key, Mark
 from itk_pgreg.landmarks.names import refuse_slips, renamed
 from itk_pgreg.landmarks.returns import Finding, Given, conflict_of, findings_in
-from itk_pgreg.study.given_marks import refuse_outside
+from itk_pgreg.study.former_names import as_named_now, with_present_names
+from itk_pgreg.study.given_marks import origin_of, refuse_outside
 from itk_pgreg.study.mark_frames import settle_frames
 from itk_pgreg.study.marked import Marked
 
@@ -63,9 +62,10 @@ class Intake:
                 marked.edition(list(marked.transferred([marked.by_name[i] for i in images - {ATLAS}]))),
                 *editions,
             ]
-        issued = Issued(editions, marked.images.name_of)
+        found, known = with_present_names(found, editions, marked), marked.landmark_names if marked.points else []
+        issued = Issued([as_named_now(edition, marked.work) for edition in editions], marked.images.name_of)
         with naming(where):
-            found = self._with_known_names(found, issued)
+            found = found.renamed(renamed(found.marks + found.transferred, known, issued))
         findings = self._findings(found, issued, manner)
         if not manner.settled and (frames := settle_frames(found, findings, marked, where)):
             moved = found.reframed(frames, marked.geometries)
@@ -89,16 +89,6 @@ class Intake:
             self._take_point(finding, issued, manner)
         self._take_cells(found, issued)
         self._tell_of_rest(found, findings)
-
-    def _with_known_names(self, found: MarkFile, issued: Issued) -> MarkFile:
-        points, marks = self.marked.points, found.marks + found.transferred
-        if not points:
-            return found
-        formats, names = {path.suffix.lower()[1:] for path in found.origins.values()}, {m.landmark for m in marks}
-        if formats in ({"pts"}, {"tps"}) and len(names) == len(points.names):  # which know a point only by its place
-            order = numbering(dict(zip(points.names, points.curves)), min(formats))
-            return found.renamed({str(k): name for k, name in enumerate(order)})
-        return found.renamed(renamed(marks, self.marked.landmark_names, issued))
 
     def _findings(self, found: MarkFile, issued: Issued, manner: Manner) -> list[Finding]:
         paths = {path: origin_of(path) for path in set(found.origins.values())}
@@ -218,10 +208,6 @@ class Intake:
 def map_key(marked: Marked, name: str, label_map: LabelMap) -> str:
     """How an edition lists an automatic label map."""
     return f"{marked.images.content(name)[:16]} {label_map.digest}"
-
-
-def origin_of(path: Path) -> str:
-    return printable(str(path.resolve()))
 
 
 def some(names: Sequence[str]) -> str:

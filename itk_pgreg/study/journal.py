@@ -11,10 +11,12 @@ from datetime import datetime
 from pathlib import Path
 
 import msgspec
+from filelock import FileLock
 
 from itk_pgreg.io.folder import write_bytes
+from itk_pgreg.io.scan import MARKER
 from itk_pgreg.landmarks.editions import Edition
-from itk_pgreg.landmarks.hand_work import Change, Entry
+from itk_pgreg.landmarks.hand_work import Change, Definition, Entry
 from itk_pgreg.landmarks.label_maps import LabelMap
 from itk_pgreg.study.components import NewerFormat, from_archive, part_of_result, to_archive
 from itk_pgreg.study.schema import EDITION, LABEL_MAP, PackedMap
@@ -24,7 +26,8 @@ FOLDER = "handwork"
 
 def new_change(summary: str, entries: Sequence[Entry] = (), undoes: int | None = None, undoable: bool = True) -> Change:
     time = datetime.now().astimezone().isoformat(timespec="milliseconds")
-    return Change(time=time, summary=summary, entries=tuple(entries), undoes=undoes, undoable=undoable)
+    version = 2 if any(isinstance(entry, Definition) for entry in entries) else 1
+    return Change(version=version, time=time, summary=summary, entries=tuple(entries), undoes=undoes, undoable=undoable)
 
 
 def file_digest(path: Path) -> str:
@@ -36,23 +39,48 @@ def _unknown(editions: Sequence[Edition], known: Sequence[Edition]) -> list[Edit
     return [each for each in editions if (each.stamp, each.digests, each.exported) not in seen]
 
 
+def _change_file(number: int) -> str:
+    return f"changes/{number:06d}.json"
+
+
+def _moved(changes: Sequence[Change], kept: int, shift: int) -> list[Change]:
+    """All but the first `kept`, once `shift` others have come before them."""
+    return [
+        msgspec.structs.replace(change, undoes=change.undoes and change.undoes + shift * (change.undoes > kept))
+        for change in changes[kept:]
+    ]
+
+
 class Journal:
     """The changes, the editions and the painted maps of one result. They are in memory until `save`."""
 
-    def __init__(self, result: Path | None = None) -> None:
+    def __init__(self, result: Path | None = None, earlier: Journal | None = None) -> None:
+        """The changes that an `earlier` journal of the same result has read or saved are not read again."""
         self.folder = result and result / FOLDER
-        self.changes: list[Change] = []
+        self.changes: list[Change] = earlier.changes[: earlier._saved] if earlier else []
         self._editions: list[Edition] = []
         self._new_editions: list[Edition] = []
         self._new_maps: dict[str, LabelMap] = {}
         self._recall: Callable[[], list[Edition]] | None = None
-        for number in range(1, self._last("changes") + 1):
-            with part_of_result(path := self._path(f"changes/{number:06d}.json")):
-                stored = msgspec.json.decode(path.read_bytes(), type=dict)
-                if stored["version"] > 1:
-                    raise NewerFormat(f"version {stored['version']} of a change")
-                self.changes.append(msgspec.convert(stored, Change))
-        self._saved = len(self.changes)
+        self.changes += map(self._read, range(len(self.changes) + 1, self._last("changes") + 1))
+        self._saved: int = len(self.changes)
+
+    def _read(self, number: int) -> Change:
+        with part_of_result(path := self._path(_change_file(number))):
+            stored = msgspec.json.decode(path.read_bytes(), type=dict)
+            if stored["version"] > 2:
+                raise NewerFormat(f"version {stored['version']} of a change")
+            return msgspec.convert(stored, Change)
+
+    def catch_up(self) -> bool:
+        """Read the changes that others have saved meanwhile, if there are any. Those not yet saved go after them."""
+        saved, theirs = self._saved, list[Change]()
+        while self.folder and self._path(_change_file(number := saved + len(theirs) + 1)).exists():
+            theirs.append(self._read(number))
+        if theirs:
+            self.changes[saved:] = theirs + _moved(self.changes, saved, len(theirs))
+            self._saved += len(theirs)
+        return bool(theirs)
 
     @property
     def editions(self) -> list[Edition]:
@@ -83,7 +111,7 @@ class Journal:
             return LABEL_MAP.decode(from_archive(path)).unpacked()
 
     def save(self) -> None:
-        """Write what is new, with the folder locked. A change goes last, after all that it refers to."""
+        """Write what is new. A change goes last, after all that it refers to. Editions need the folder held."""
         if not self.folder:
             return
         if self._recall:
@@ -96,9 +124,26 @@ class Journal:
                 f"editions/{self._last('editions') + 1:06d}.npz", to_archive(EDITION.encode(self._new_editions[0]))
             )
             del self._new_editions[0]
-        for change in self.changes[self._saved :]:
-            self._write(f"changes/{self._saved + 1:06d}.json", msgspec.json.encode(change))
-            self._saved += 1
+        if self.changes[self._saved :]:
+            self._save_changes()
+
+    def append(self, change: Change) -> None:
+        """Save one change now, whoever holds the folder. If that fails, the change is not kept."""
+        self.changes.append(change)
+        try:
+            self._save_changes()
+        except BaseException:
+            self.changes.pop()
+            raise
+
+    def _save_changes(self) -> None:
+        """They have a lock of their own, which no one holds for longer than this takes."""
+        assert self.folder
+        with FileLock(self.folder.with_name(f"{MARKER}.changes.lock"), timeout=30):
+            self.catch_up()
+            for change in self.changes[self._saved :]:
+                self._write(_change_file(self._saved + 1), msgspec.json.encode(change))
+                self._saved += 1
 
     def keep_copy(self, path: Path) -> Path | None:
         """Of a file that a person may have changed, before it is replaced."""
@@ -111,10 +156,7 @@ class Journal:
         """Add the work in an `other` journal, with those `maps` of it, to what is here."""
         shared = next((k for k, (a, b) in enumerate(zip(self.changes, other.changes)) if a != b), None)
         shared = min(len(self.changes), len(other.changes)) if shared is None else shared
-        shift = len(self.changes) - shared
-        for change in other.changes[shared:]:
-            moved = change.undoes and change.undoes + shift * (change.undoes > shared)
-            self.changes.append(msgspec.structs.replace(change, undoes=moved))
+        self.changes += _moved(other.changes, shared, len(self.changes) - shared)
         self._new_editions += _unknown(other.editions, self.editions)
         for digest in maps:
             self.add_map(other.label_map(digest))

@@ -30,7 +30,7 @@ from itk_pgreg.study.rows import ImageRow
 from itk_pgreg.study.schema import PUBLISHED, Published
 from itk_pgreg.study.store import MARKS, ROWS, FolderStore, read_model, read_rows
 
-REPORT = "report.html"
+REPORT, CHANGES = "report.html", f"{FOLDER}/changes"
 type Reporter = Callable[[Path, Marked, dict[str, Any], Workers], None]
 """Writes the report of a result with this manifest."""
 
@@ -51,7 +51,7 @@ class Study:
         self.images, self.info, self.reporter, self.published = images, info, reporter, published or Published(-1)
         self.folder: Path | None = None
         self.journal, self.handed_out = Journal(), dict[tuple[str, int], Edition]()
-        self._state: object = None
+        self._state: dict[str, tuple[int, ...] | None] = {}
         self.forget()
 
     @classmethod
@@ -85,17 +85,18 @@ class Study:
         """Belong to the folder that has just been written from this study."""
         self.folder, self.images = folder, FittedImages(self.images.model, self.images.rows, FolderStore(folder))
         self._state = self._state_on_disk()
+        self.journal.catch_up()
         self.forget()
 
     # Reading
 
-    def _state_on_disk(self) -> list[tuple[int, ...] | None]:
-        names = MANIFEST, ROWS, MARKS, f"{FOLDER}/changes", TABLE, *IMAGE_TABLES
+    def _state_on_disk(self) -> dict[str, tuple[int, ...] | None]:
+        names = MANIFEST, ROWS, MARKS, CHANGES, TABLE, *IMAGE_TABLES
         paths = [self.folder / name for name in names] if self.folder else []
         states = (path.stat() if os.path.exists(path) else None for path in paths)
-        return [state and (state.st_size, state.st_mtime_ns, state.st_ino) for state in states]
+        return {name: state and (state.st_size, state.st_mtime_ns, state.st_ino) for name, state in zip(names, states)}
 
-    def _read(self) -> None:
+    def _read(self, same_images: bool = False) -> None:
         """All but the model, which another process cannot change without replacing the result."""
         folder, model = self.folder, self.images.model
         assert folder
@@ -103,10 +104,10 @@ class Study:
         if read_manifest(folder).get("model") != self.info["model"]:
             raise InputError(f"{folder} has been replaced since it was loaded; load it again")
         whole = any((folder / name).exists() for name in ("images.csv", "transforms", ROWS))
-        self.images = FittedImages(
-            model, read_rows(folder / ROWS, len(model.frame)) if whole else [], self.images.store
-        )
-        self.journal, self.published = Journal(folder), Published(-1)
+        if not same_images:
+            rows = read_rows(folder / ROWS, len(model.frame)) if whole else []
+            self.images = FittedImages(model, rows, self.images.store)
+        self.journal, self.published = Journal(folder, self.journal if same_images else None), Published(-1)
         vars(self).pop("locations", None)
         if whole or (folder / MARKS).exists():  # the shareable part comes without marks
             with part_of_result(folder / MARKS):
@@ -116,9 +117,23 @@ class Study:
             with part_of_result(folder / MARKS):
                 _check(self.published, len(model.frame))
         if self.published.after > len(self.journal.changes):
-            missing = folder / FOLDER / "changes" / f"{len(self.journal.changes) + 1:06d}.json"
+            missing = folder / CHANGES / f"{len(self.journal.changes) + 1:06d}.json"
             raise InputError(f"{missing}: the result is damaged; this record of hand work is missing")
         self.forget()
+
+    def follow(self) -> bool:
+        """Read only what others have saved since, for a reader that stays open. Returns whether there was any."""
+        before, now = self._state, self._state_on_disk()
+        if changed := {name for name in now if now[name] != before.get(name)} - {CHANGES}:
+            try:
+                self._read(same_images=ROWS not in changed)
+            except BaseException:
+                self._state = before
+                raise
+        elif self.journal.catch_up():
+            self.forget()
+            return True
+        return bool(changed)
 
     def current(self, maps: bool = False) -> Marked:
         """With the edits that wait in its tables and, if asked, in its label `maps`. Nothing is written."""
@@ -176,6 +191,10 @@ class Study:
             self.journal.changes[:] = marked.changes
             self.journal.save()
             self.images = marked.images
+            if len(self.journal.changes) > len(marked.changes):  # a review page saved some meanwhile
+                marked = session.marked = Marked(
+                    marked.images, self.journal.changes, marked.published, self.journal.label_map
+                )
             session.before_publishing()
             if folder and (session.has_changed or not self._is_up_to_date(marked)):
                 with Workers() as workers:
@@ -185,6 +204,7 @@ class Study:
                         self.reporter(folder / REPORT, marked, self.info, workers)
                     self.published = publish(folder, marked, self.journal, workers, added)
         self._state = self._state_on_disk()
+        self.journal.catch_up()
         self.forget()
 
     def _is_up_to_date(self, marked: Marked) -> bool:
