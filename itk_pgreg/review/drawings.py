@@ -5,7 +5,6 @@ import io
 import numpy as np
 from PIL import Image
 lazy import contourpy
-lazy from scipy import ndimage
 
 from itk_pgreg.imaging.sampling import sample_inside
 from itk_pgreg.landmarks.label_maps import LabelMap
@@ -48,7 +47,11 @@ def crop(marked: Marked, original: Original, image: str, centre: np.ndarray) -> 
     offsets = np.zeros((len(frame), fine, fine))
     offsets[-2:] = (np.indices((fine, fine)) + 0.5 - CROP) * CROP_SHARE[len(frame)] * max(frame) / fine
     places = np.tensordot(marked.images.fit(image).warp.affine[:-1, :-1], offsets, 1) + centre[:, None, None]
-    values = np.array([ndimage.map_coordinates(each, places, np.float32, order=1) for each in original.values])
+    size = np.array(original.values.shape[1:])
+    start = np.floor(places.min((1, 2))).clip(0, size - 2).astype(int)
+    stop = np.maximum(np.ceil(places.max((1, 2))).clip(0, size).astype(int) + 1, start + 2)
+    values, inside = sample_inside(original.values[:, *map(slice, start, stop)], places - start[:, None, None])
+    values = np.where(inside > 0, values, original.window[0])
     return _png(_windowed(values.reshape(-1, CROP, 2, CROP, 2).mean((2, 4)), original))
 
 

@@ -113,8 +113,7 @@ class Originals:
     def get(self, study: Study, name: str) -> Original:
         """An `InputError` says why it cannot be shown. Only the very picture that was registered ever is."""
         if name == ATLAS:
-            mean = study.images.model.mean_image
-            return self.kept((ATLAS, study.info["model"]), lambda: (Original.of(mean[None]), mean.nbytes))
+            return self.kept((ATLAS, study.info["model"]), lambda: _atlas(study.images.model.mean_image))
         return self.kept(study.images.content(name), lambda: _read(study, name))
 
     def kept[Value](self, key: Hashable, make: Callable[[], tuple[Value, int]]) -> Value:
@@ -127,6 +126,14 @@ class Originals:
                 while len(self._kept) > 3 and sum(size for _, size in self._kept.values()) > MEMORY:
                     self._kept.popitem(last=False)
         return item[0]
+
+
+def _atlas(mean: np.ndarray) -> tuple[Original, int]:
+    """Half way to an even histogram, or a dark object on a white ground would show no detail."""
+    shares = np.linspace(0, 1, 65)
+    greys = np.quantile(mean, shares)
+    even = np.interp(mean, greys, shares) + (mean - greys[0]) / (greys[-1] - greys[0] or 1)
+    return Original.of(even[None]), 2 * mean.size
 
 
 def _read(study: Study, name: str) -> tuple[Original, int]:

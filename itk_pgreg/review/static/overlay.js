@@ -5,6 +5,7 @@ import { app, pointOf, points } from "./session.js";
 
 const COLOURS = { placed: "#4be0c0", accepted: "#4be0c0", automatic: "#78b4ff", doubtful: "#ffb02e", measure: "#ffe680" };
 const SEGMENTS = ["#ff8a80", "#b9f27c", "#c9a2ff", "#ffd76a", "#80deea", "#ff9ed8"];
+const FONT = "600 12px system-ui, sans-serif";
 const NAMED = 40;  // with more landmarks than this, only the selected one is named
 
 export const kindOf = (point) => (point.reason && point.state !== "absent" ? "doubtful" : point.state);
@@ -30,7 +31,7 @@ function stroke(context, path, colour, width = 1.5, dashes = []) {
 }
 
 function write(context, text, [x, y], colour) {
-  Object.assign(context, { font: "600 12px system-ui, sans-serif", strokeStyle: "#000c", lineWidth: 3, fillStyle: colour });
+  Object.assign(context, { font: FONT, strokeStyle: "#000c", lineWidth: 3, fillStyle: colour });
   context.strokeText(text, x, y);
   context.fillText(text, x, y);
 }
@@ -54,16 +55,16 @@ function drawCurves(context, screenOf) {
   }
 }
 
-function drawMeasurement(context, camera, name, places) {
+function drawMeasurement(context, camera, name, places, taken) {
   const screen = places.map((place) => camera.toScreen(place)), [x, y] = screen[1];
   stroke(context, line(screen), COLOURS.measure, 1.2, [6, 4]);
-  let at = [(screen[0][0] + x) / 2 + 8, (screen[0][1] + y) / 2];
+  let at = [(screen[0][0] + x) / 2, (screen[0][1] + y) / 2];
   if (places.length === 3) {
     const [from, to] = [screen[0], screen[2]].map((end) => Math.atan2(end[1] - y, end[0] - x));
     stroke(context, ring(screen[1], 24, from, to, Math.sin(to - from) < 0), COLOURS.measure, 1.2);
-    at = [x + 14, y + 24];
+    at = [x, y];
   }
-  write(context, `${name} ${valueOf(places)}`.trim(), at, COLOURS.measure);
+  writeBeside(context, `${name} ${valueOf(places)}`.trim(), at, COLOURS.measure, taken, true);
 }
 
 function drawOutlines(context, camera, pane) {
@@ -83,7 +84,18 @@ function drawBlend(context, camera, pane) {
   context.globalAlpha = 1;
 }
 
-function drawPoint(context, camera, point, named) {
+/** At the first corner of the point that is not `taken`, by boxes (left, top, right, bottom). If all are, it is left out. */
+function writeBeside(context, text, [x, y], colour, taken, surely) {
+  context.font = FONT;
+  const { width } = context.measureText(text);
+  const corners = [[x + 8, y - 18], [x + 8, y + 5], [x - 8 - width, y - 18], [x - 8 - width, y + 5]];
+  const boxes = corners.map(([left, top]) => [left, top, left + width, top + 13]);
+  const isFree = (a) => !taken.some((b) => a[0] < b[2] && b[0] < a[2] && a[1] < b[3] && b[1] < a[3]);
+  const box = boxes.find(isFree) ?? (surely && boxes[0]);
+  if (box) taken.push(box), write(context, text, [box[0], box[3] - 3], colour);
+}
+
+function drawPoint(context, camera, point, named, taken) {
   const at = camera.toScreen(point.place), colour = COLOURS[kindOf(point)], isSelected = point.name === app.selected;
   if (isSelected && point.state === "automatic" && point.error) {
     stroke(context, ring(at, (point.error / Math.min(...app.shown.steps)) * camera.scale), colour, 1, [3, 4]);
@@ -91,7 +103,7 @@ function drawPoint(context, camera, point, named) {
   stroke(context, ring(at, isSelected ? 8 : 4.5), isSelected ? "#fff" : colour);
   context.fillStyle = colour;
   context.fill(ring(at, isSelected ? 1.8 : point.state === "automatic" ? 1 : 2.5));
-  if (named || isSelected) write(context, point.name, [at[0] + 9, at[1] - 8], isSelected ? "#fff" : colour);
+  if (named || isSelected) writeBeside(context, point.name, at, isSelected ? "#fff" : colour, taken, isSelected);
 }
 
 export function drawMarks(context, camera, pane, inLoupe) {
@@ -107,18 +119,19 @@ export function drawMarks(context, camera, pane, inLoupe) {
   if (!app.options.points) return;
   const places = new Map(points().map(({ name, place }) => [name, place]));
   drawCurves(context, ({ name }) => places.get(name) && depthOf(places.get(name), pane) < 4 && camera.toScreen(places.get(name)));
+  const near = points().filter(({ place }) => place && depthOf(place, pane) < 4);
+  const taken = near.map(({ place }) => camera.toScreen(place)).map(([x, y]) => [x - 5, y - 5, x + 5, y + 5]);
   const picked = app.picked.map((each) => (Array.isArray(each) ? each : places.get(each))).filter(Boolean);
   for (const { name, landmarks } of app.state.measurements) {
-    if (landmarks.every((each) => places.get(each))) drawMeasurement(context, camera, name, landmarks.map((each) => places.get(each)));
+    if (landmarks.every((each) => places.get(each))) drawMeasurement(context, camera, name, landmarks.map((each) => places.get(each)), taken);
   }
   for (const place of picked) stroke(context, ring(camera.toScreen(place), 11), COLOURS.measure);
   const ends = picked.length === 1 && pane.pointer ? [...picked, pane.pointer] : picked;
-  if (ends.length > 1) drawMeasurement(context, camera, "", ends);
+  if (ends.length > 1) drawMeasurement(context, camera, "", ends, taken);
   const curves = new Set(app.state.landmarks.filter(({ curve }) => curve).map(({ name }) => name));
-  for (const point of points().filter(({ place }) => place)) {
-    const depth = depthOf(point.place, pane);
-    context.globalAlpha = depth ? 0.35 : 1;
-    if (depth < 4) drawPoint(context, camera, point, !curves.has(point.name) && places.size - curves.size <= NAMED);
+  for (const point of near.sort((a, b) => (b.name === app.selected) - (a.name === app.selected))) {
+    context.globalAlpha = depthOf(point.place, pane) ? 0.35 : 1;
+    drawPoint(context, camera, point, !curves.has(point.name) && places.size - curves.size <= NAMED, taken);
   }
   context.globalAlpha = 1;
 }

@@ -56,13 +56,14 @@ function renderProgress() {
   const kept = [...held].filter(([image]) => !excluded.has(image)), done = kept.filter(([image]) => isReviewed(image)).length;
   const seen = kept.reduce((sum, [, own]) => sum + own, 0);
   Object.assign($("progress"), { max: total * landmarks.length || 1, value: seen });
-  $("reviewed").textContent = `${done} of ${count(total, "image")}, ${count(seen, "point")}`;
+  $("reviewed").textContent = `${done} of ${count(total, "image")}`;
+  $("progress").title = `${seen} of ${count(total * landmarks.length, "point")}`;
   $("doubtful").textContent = doubtful || "";
   $("error").textContent = errors.length ? `${figure(errors.at(-1)[1])} ${unit === "mm" ? unit : "px"}` : "–";
   $("error-note").textContent = errors.length
-    ? `From ${count(errors.at(-1)[0], "marked image")}. Stop marking when it levels off.`
+    ? `${count(errors.at(-1)[0], "image")} marked. Stop when it levels off.`
     : "Shown once you have placed the points on two images.";
-  const recent = errors.slice(-16), most = Math.max(...recent.map(([, error]) => error));
+  const recent = errors.slice(-12), most = Math.max(...recent.map(([, error]) => error));
   fill($("errors"), recent, () => recent.map(([images, error]) => {
     const bar = make("i", { title: `${count(images, "image")}: ${figure(error)} ${unit}` });
     bar.style.height = `${(100 * error) / (most || 1)}%`;
@@ -73,6 +74,7 @@ function renderProgress() {
 /** What to do next, and how much it matters. */
 function hint() {
   const point = pointOf(), { shown, tool } = app, left = { length: 2, angle: 3 }[tool] - app.picked.length;
+  if (!$("name").hidden) return ["Type its name and press Enter, or keep this name and click the next landmark."];
   if (tool === "point") {
     return [points().length ? "Click to add the next landmark. When all are there, J goes to the next image." : "Click on the image to place your first landmark, then type its name."];
   }
@@ -127,7 +129,7 @@ function renderControls() {
   }
   document.title = `${state.title} · pgreg review`;
   $("title").textContent = state.title;
-  $("busy").hidden = !state.busy || Boolean(state.problem);
+  $("busy").hidden = !state.busy || !state.landmarks.length || Boolean(state.problem);
   $("outlines").hidden = !state.maps;
   $("blend").value = options.blend;
   [$("images").hidden, $("queue").hidden, $("work").hidden, $("sheet").hidden] = [app.view !== "mark", app.view !== "queue", isSheet, !isSheet];

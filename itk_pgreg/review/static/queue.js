@@ -24,9 +24,16 @@ export function enter() {
   return reload();
 }
 
+function noteState() {
+  const entry = entries[at];
+  if (entry && entry.image === app.shown?.image) entry.state = pointOf(entry.landmark)?.state;
+}
+
 async function go(index) {
+  noteState();
   const entry = entries[(at = index)];
   if (!(await open(entry.image)) || entries[at] !== entry) return;
+  if (!pointOf(entry.landmark)) return enter();  // it has been renamed or deleted
   select(entry.landmark, true);
   prepare(entries.slice(at).find(({ image }) => image !== entry.image)?.image);
 }
@@ -41,8 +48,7 @@ export function step(by) {
 on("state", () => app.view === "queue" && reload());
 
 export function render() {
-  const entry = entries[at];
-  if (entry && entry.image === app.shown?.image) entry.state = pointOf(entry.landmark)?.state;
+  noteState();
   const first = Math.max(0, at - (at % 50) - 10), listed = entries.slice(first, first + 110);
   fill($("queue-list"), [first, listed], () =>
     listed.map(({ image, landmark, reason, state = "automatic" }, k) =>

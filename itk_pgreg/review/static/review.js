@@ -49,7 +49,7 @@ addEventListener("pointerup", ({ target }) => target.type === "range" && target.
 addEventListener("beforeunload", (event) => (app.pending || app.holding || app.unsaved.length) && event.preventDefault());
 addEventListener("resize", () => tell());
 
-$("search").oninput = $("image-box").onscroll = () => tell();
+$("search").oninput = $("crop-size").oninput = $("image-box").onscroll = () => tell();
 $("search").onkeydown = ({ key }) => {
   if (key === "Enter" && listed().length) showImage(listed()[0].name);
   if (key === "Enter" || key === "Escape") $("search").blur();

@@ -7,6 +7,7 @@ import { address, get, load } from "./server.js";
 import { app, on, tell } from "./session.js";
 
 const PAGE = 100;
+const SMALLEST = 60, NAMED = 96;  // the width of a crop, and the least at which it has its image's name below it
 const crops = new Map();
 let landmark = null, cells = [], at = 0;
 
@@ -14,7 +15,29 @@ const first = () => at - (at % PAGE);
 const onPage = () => cells.slice(first(), first() + PAGE);
 const pathOf = ({ image, place }) => address("crop", { image, ...Object.fromEntries(place.map((x, k) => ["xyz"[k], x.toFixed(2)])) });
 /** Only a point that has been seen can be accepted. */
-const canAccept = (cell) => cell.state === "automatic" && cell.place && crops.get(pathOf(cell))?.url;
+const canAccept = (cell) => cell.state === "automatic" && cell.place && crops.get(pathOf(cell))?.seen;
+let timer = 0;
+const soon = () => (timer ||= setTimeout(() => ((timer = 0), tell()), 100));  // a hundred crops need few redraws
+const sight = new IntersectionObserver((entries) => {
+  for (const { target, isIntersecting } of entries) target.crop.seen ||= isIntersecting;
+  soon();
+}, { threshold: 0.7 });
+
+function imageOf(crop) {
+  const image = make("img", { src: crop.url, alt: "", crop });
+  sight.observe(image);
+  return image;
+}
+
+/** The widest crops with which the whole page is in sight, times the size that was asked for. */
+function layOut(total) {
+  const { clientWidth, clientHeight } = $("cells"), [width, height] = [clientWidth - 16, clientHeight - 16];
+  let columns = 4;
+  while (width / (columns + 1) > SMALLEST && Math.ceil(total / columns) * (width / columns + 16 * (width / columns > NAMED)) > height) columns++;
+  columns = Math.max(2, Math.round(columns / $("crop-size").valueAsNumber));
+  $("cells").style.gridTemplateColumns = `repeat(${columns}, minmax(0, 1fr))`;
+  $("cells").classList.toggle("named", width / columns > NAMED);
+}
 
 export const current = () => cells[at];
 export const isEmpty = () => !cells.length;
@@ -64,7 +87,7 @@ function cropOf(cell) {
     load(path, () => crops.get(path) === crop && app.view === "sheet")
       .then((blob) => (blob ? (crop.url = URL.createObjectURL(blob)) : crops.get(path) === crop && crops.delete(path)))
       .catch((error) => (crop.error = error.message))
-      .finally(tell);
+      .finally(soon);
   }
   return crops.get(path);
 }
@@ -77,13 +100,14 @@ export function render() {
   if (asked !== app.selected) (asked = app.selected), reload();
   const listed = onPage(), paths = new Set(listed.filter(({ place }) => place).map(pathOf));
   for (const [path, { url }] of crops) if (!paths.has(path)) URL.revokeObjectURL(url), crops.delete(path);
+  layOut(listed.length);
   fill($("cells"), [first(), listed.length], () =>
     listed.map((_, k) => make("li", { onclick: () => step(first() + k - at), ondblclick: () => tell("chosen") })));
   listed.forEach((cell, k) => {
     const item = $("cells").children[k], crop = cell.place ? cropOf(cell) : { error: cell.state === "absent" ? "absent" : "out of view" };
     Object.assign(item, { className: kindOf(cell), title: `${cell.image}\n${crop.error ?? cell.reason}` });
-    fill(item, [cell.image, crop], () => [
-      make("div", { className: crop.url ? "crop" : "" }, crop.url ? make("img", { src: crop.url, alt: "" }) : crop.error && (cell.place ? "no image" : crop.error)),
+    fill(item, [cell.image, crop.url, crop.error], () => [
+      make("div", { className: crop.url ? "crop" : "" }, crop.url ? imageOf(crop) : crop.error && (cell.place ? "no image" : crop.error)),
       make("small", {}, cell.image),
     ]);
   });
@@ -91,6 +115,7 @@ export function render() {
   const open = listed.filter(canAccept).length;
   $("sheet-title").textContent = landmark ?? "";
   $("sheet-count").textContent = cells.length ? `${first() + 1}–${first() + listed.length} of ${count(cells.length, "image")}, worst first` : "";
+  $("sheet-current").textContent = [current()?.image, current()?.reason].filter(Boolean).join(": ");
   $("sheet-pages").hidden = cells.length <= PAGE;
   $("accept-page").firstChild.textContent = `Accept these ${open} `;
   $("accept-page").disabled = !open;

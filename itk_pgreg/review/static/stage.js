@@ -67,5 +67,5 @@ on("change", () => {
     if (place && through === null && app.tool === "move") atlas.centreOn(place, 0.4 * Math.max(...size));
     else atlas.fit();
   }
-  for (const pane of [...panes, atlas]) pane.redraw();
+  for (const pane of app.view === "sheet" ? [atlas] : [...inUse(), atlas]) pane.redraw();
 });

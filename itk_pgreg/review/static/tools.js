@@ -7,6 +7,8 @@ import { app, isReady, pointOf, points, tell } from "./session.js";
 import { atlas, moveCursor, panes, select, stage, stepSlice } from "./stage.js";
 
 const REACH = 11, STILL = 3;  // screen pixels within which a point is hit, and a press is still a click
+const DOUBLE = 400;  // milliseconds
+let clicked = { time: -DOUBLE };
 const PLACING = ["point", "curve", "ruler"], NEEDED = { ruler: 2, length: 2, angle: 3 };
 
 export async function useTool(tool) {
@@ -37,11 +39,13 @@ function offerName(pane, name, [x, y]) {
   field.style.left = `${pane.canvas.offsetLeft + Math.min(x + 16, pane.extent[0] - 150)}px`;
   field.style.top = `${pane.canvas.offsetTop + Math.max(4, y - 40)}px`;
   Object.assign(field, { hidden: false, value: name });
-  field.onblur = () => ((field.hidden = true), (field.onblur = null), rename(name, field.value.trim()));
+  field.onblur = () => ((field.hidden = true), (field.onblur = null), rename(name, field.value.trim()), tell());
   field.onkeydown = ({ key }) => {
     if (key === "Escape") field.value = name;
     if (key === "Escape" || key === "Enter") field.blur();
+    clicked.time = -DOUBLE;
   };
+  field.focus();
   field.select();
 }
 
@@ -54,8 +58,12 @@ function hit(pane, at) {
 
 function click(pane, at, point, event) {
   const place = pane.placeAt(at), isInside = place.every((x, k) => x >= -0.5 && x <= pane.picture.size[k] - 0.5);
-  if (point) return isPickingLandmarks() ? pick(point.name) : select(point.name);
-  if (!isInside) return;
+  const isDouble = event.timeStamp - clicked.time < DOUBLE && Math.hypot(at[0] - clicked.at[0], at[1] - clicked.at[1]) <= STILL;
+  clicked = { time: event.timeStamp, at };
+  // Two landmarks may lie at one place, so a tool that adds does so on top of a point too.
+  if (point && !PLACING.includes(app.tool)) return isPickingLandmarks() ? pick(point.name) : select(point.name);
+  if (isDouble && app.tool === "point" && pointOf()) return offerName(pane, app.selected, at);
+  if (!isInside || (isDouble && PLACING.includes(app.tool))) return;
   if (app.tool === "ruler") return pick(place);
   if (app.tool === "curve") return add(place, app.curve);
   if (app.tool === "point") {
@@ -77,7 +85,7 @@ function changeWindow(picture, dx, dy) {
 
 function listen(pane) {
   const { canvas } = pane, where = (event) => [event.clientX - canvas.getBoundingClientRect().x, event.clientY - canvas.getBoundingClientRect().y];
-  const hitFor = (event) => (pane === atlas || event.shiftKey || ["ruler", "curve"].includes(app.tool) ? undefined : hit(pane, where(event)));
+  const hitFor = (event) => (pane === atlas || event.shiftKey || app.tool === "ruler" ? undefined : hit(pane, where(event)));
   let press = null;
 
   canvas.onpointerdown = (event) => {
@@ -105,7 +113,7 @@ function listen(pane) {
     if (pane === atlas) return;
     const isPlacing = PLACING.includes(app.tool) || event.shiftKey;
     pane.loupe = app.options.loupe && (point && app.holding ? point.place : isPlacing && pane.pointer);
-    canvas.style.cursor = app.holding ? "none" : hitFor(event) ? "pointer" : isPlacing ? "crosshair" : "grab";
+    canvas.style.cursor = app.holding ? "none" : isPlacing ? "crosshair" : hitFor(event) ? "pointer" : "grab";
     $("where").textContent = pane.pointer.map((x, k) => `${"xyz"[k]} ${x.toFixed(1)}`).join("  ");
     if (pane.loupe || pane.hadLoupe || app.picked.length) pane.redraw();
     pane.hadLoupe = Boolean(pane.loupe);
