@@ -11,6 +11,9 @@ import numpy as np
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
+from itk_pgreg.api.atlas import reporter
+from itk_pgreg.study.study import Study
+
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 SETTLED = """() => document.getElementById('image-name').textContent && !document.querySelector('[aria-busy=true]')
     && document.getElementById('saved').textContent !== 'Saving…'"""
@@ -108,5 +111,10 @@ class Tab:
     def pixels(self, pane=0):
         """A screenshot ``(height, width, 3)`` of a pane, and where its corner lies in the page."""
         box = {key: round(value) for key, value in self.page.locator("#panes canvas").nth(pane).bounding_box().items()}
-        shot = Image.open(io.BytesIO(self.page.screenshot(clip=box))).convert("RGB")
+        shot = Image.open(io.BytesIO(self.page.screenshot(clip=box, scale="css"))).convert("RGB")
         return np.asarray(shot).astype(int), np.array([box["x"], box["y"]])
+
+
+def hand_work(result):
+    """What the journal on disk says now."""
+    return Study.open(result, reporter).recorded.work

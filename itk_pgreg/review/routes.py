@@ -1,6 +1,9 @@
 """The addresses behind the review page. An image is named as in the tables, and no address takes a file's path."""
 
+import math
+import threading
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import quote
@@ -141,7 +144,14 @@ def review_app(bench: Workbench) -> Starlette:
         name, content, left_out = download(bench, msgspec.json.decode(body, type=str))
         return Response(content, 200, {"X-Name": name, "X-Left-Out": quote(left_out)}, "application/octet-stream")
 
+    def warm_up(view: Callable[[Query], object]) -> None:
+        """While the browser loads the page, so that the first image waits for neither the decoder nor the kernels."""
+        with suppress(InputError):
+            view(Query(image=min(bench.images(), key=lambda image: image[2] or math.inf)[0]))
+
     views = Views(bench)
+    for view in (views.picture, views.points):
+        threading.Thread(target=warm_up, args=(view,)).start()
     routes = [Route(f"/{name}", reading(getattr(views, name))) for name in vars(Views) if not name.startswith("_")]
     acts = {"change": change, "locate": locate, "download": hand_out}
     routes += [Route(f"/{name}", writing(act), methods=["POST"]) for name, act in acts.items()]

@@ -36,8 +36,12 @@ export function select(name, close = false) {
   tell();
 }
 
+/** Fetches the image that will come next, once this one is drawn. */
 export async function prepare(image) {
-  const picture = image && (await pictureOf(image));
+  const { wanted } = app;
+  do await new Promise(requestAnimationFrame);
+  while (panes[0].canvas.ariaBusy === "true" && wanted === app.wanted);
+  const picture = image && wanted === app.wanted && (await pictureOf(image));
   if (picture && !picture.missing && app.view !== "queue") panes[0].prepare(picture);
 }
 
