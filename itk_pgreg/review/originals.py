@@ -12,7 +12,6 @@ lazy import cv2
 from itk_pgreg.errors import InputError
 from itk_pgreg.io.raster import Geometry
 from itk_pgreg.landmarks.marks import ATLAS
-from itk_pgreg.study.locations import Location
 from itk_pgreg.study.replaced import refuse_replaced
 from itk_pgreg.study.sources import Source
 from itk_pgreg.study.study import Study
@@ -130,14 +129,13 @@ class Originals:
 
 def _atlas(mean: np.ndarray) -> tuple[Original, int]:
     """Half way to an even histogram, or a dark object on a white ground would show no detail."""
-    shares = np.linspace(0, 1, 65)
-    greys = np.quantile(mean, shares)
-    even = np.interp(mean, greys, shares) + (mean - greys[0]) / (greys[-1] - greys[0] or 1)
+    counts, edges = np.histogram(mean, 32)
+    even = np.interp(mean, edges, np.r_[0, np.sqrt(counts).cumsum()])
     return Original.of(even[None]), 2 * mean.size
 
 
 def _read(study: Study, name: str) -> tuple[Original, int]:
-    location: Location | None = study.locations.images.get(name)
+    location = study.locations.images.get(name)
     if not location:
         raise InputError(f"The result does not say where {name} lies.")
     if not location.exists:

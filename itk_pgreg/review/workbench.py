@@ -2,6 +2,7 @@
 
 import threading
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
@@ -14,7 +15,7 @@ from itk_pgreg.errors import InputError
 from itk_pgreg.imaging import affine
 from itk_pgreg.io.folder import write_bytes
 from itk_pgreg.io.scan import printable
-from itk_pgreg.landmarks.hand_work import About
+from itk_pgreg.landmarks.hand_work import About, Change, Ordering, Removal, Renaming
 from itk_pgreg.review.background import Background
 from itk_pgreg.review.commands import Command, change_for, fitted_name
 from itk_pgreg.review.overview import Overview, reason_for
@@ -57,21 +58,21 @@ class Workbench:
         with self._lock:
             try:
                 self._readings += self._study.follow()
-            except InputError:
-                with suppress(InputError):
+            except InputError, OSError:
+                with suppress(InputError, OSError):
                     self._study, self._readings = Study.open(self.folder, reporter), self._readings + 1
             return self._study
 
     @property
     def marked(self) -> Marked:
-        """While the landmarks are the same ones, they keep their published places in the atlas until the next round."""
+        """While the landmarks are the same ones, they keep their published places in the atlas until the next round.
+
+        Working those out reads the fit of every marked image, which a save must not wait for.
+        """
         with self._lock:
             marked = self.study.recorded
-            if (points := marked.published.points) and "points" not in vars(marked):
-                held = {landmark for (_, landmark), entry in marked.work.points.items() if entry.place}
-                wanted = [pair for pair in marked.work.landmarks.items() if pair[0] in held]
-                if wanted == list(zip(points.names, points.curves)) and not _is_redefined(marked):
-                    marked.points = points
+            if "points" not in vars(marked) and _has_published_landmarks(marked):
+                marked.points = marked.published.points
             return marked
 
     @property
@@ -101,8 +102,7 @@ class Workbench:
             if change := change_for(command, marked):
                 self._study.journal.append(change)
                 self._study.forget()
-        while change and change.undoes:
-            change = marked.changes[change.undoes - 1]
+        change = change and _first_cause(change, marked.changes)
         about = [entry for entry in change.entries if isinstance(entry, About)] if change else []
         images, landmarks = {e.image for e in about}, {getattr(e, "landmark", None) for e in about}
         one = [names.pop() if len(names) == 1 else None for names in (images, landmarks)]
@@ -174,7 +174,17 @@ class Workbench:
         }
 
 
-def _is_redefined(marked: Marked) -> bool:
-    """Whether a name may have passed to another landmark since the last round, as when one is deleted and made anew."""
-    later = marked.changes[max(marked.published.after, 0) :]
-    return any(change.undoes or change.version > 1 for change in later)
+def _has_published_landmarks(marked: Marked) -> bool:
+    published = marked.published
+    later = (_first_cause(change, marked.changes) for change in marked.changes[max(published.after, 0) :])
+    if not published.points or any(isinstance(e, Renaming | Removal | Ordering) for c in later for e in c.entries):
+        return False
+    held = {name for (image, name), entry in marked.work.points.items() if entry.place and not marked.has_failed(image)}
+    return held.union(published.inherited.names if published.inherited else ()) == set(published.points.names)
+
+
+def _first_cause(change: Change, changes: Sequence[Change]) -> Change:
+    """The change itself, or the work that it undoes or redoes."""
+    while change.undoes:
+        change = changes[change.undoes - 1]
+    return change

@@ -25,6 +25,7 @@ NAMES = [*(f"exif_{code}.png" for code in range(1, 9)), "oblong.dcm", "large.png
 
 def with_spot(pixels):
     spotted = (pixels * 0.6).astype(np.uint8)
+    spotted[61:80, 41:60] = 0  # or the blur of its edge would lean to the brighter side
     spotted[63:78, 43:58] = 255
     return spotted
 

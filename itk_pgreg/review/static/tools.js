@@ -1,7 +1,7 @@
 // The mouse on the image: what a click means with each tool, dragging, and the wheel.
 
 import { $, ask } from "./dom.js";
-import { add, calibrate, drop, hold, measure, rename } from "./edits.js";
+import { add, calibrate, drop, hold, measure, rename, travel } from "./edits.js";
 import { depthOf } from "./overlay.js";
 import { app, isReady, pointOf, points, tell } from "./session.js";
 import { atlas, moveCursor, panes, select, stage, stepSlice } from "./stage.js";
@@ -40,7 +40,9 @@ function offerName(pane, name, [x, y]) {
   field.style.top = `${pane.canvas.offsetTop + Math.max(4, y - 40)}px`;
   Object.assign(field, { hidden: false, value: name });
   field.onblur = () => ((field.hidden = true), (field.onblur = null), rename(name, field.value.trim()), tell());
-  field.onkeydown = ({ key }) => {
+  field.onkeydown = (event) => {
+    const { key } = event;
+    if (key === "z" && (event.ctrlKey || event.metaKey) && field.value === name) field.blur(), travel("undo");  // a stray click
     if (key === "Escape") field.value = name;
     if (key === "Escape" || key === "Enter") field.blur();
     clicked.time = -DOUBLE;
