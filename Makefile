@@ -5,7 +5,7 @@ SLICER_ENV ?= .venv-slicer
 BIN := .venv/bin
 DATA ?= ../shared/data
 
-.PHONY: test test-slow test-slicer demo lint accuracy examples benchmark thesis
+.PHONY: test test-slow test-slicer demo lint accuracy examples benchmark benchmark-review thesis
 
 $(BIN)/.installed: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
@@ -48,6 +48,9 @@ examples: $(BIN)/.installed
 
 benchmark: $(BIN)/.installed .venv-peers/.installed
 	$(BIN)/python benchmarks/speed.py $(DATA) --threads --peer-python .venv-peers/bin/python
+
+benchmark-review: $(BIN)/.installed
+	$(BIN)/python benchmarks/review.py
 
 thesis: $(BIN)/.installed
 	$(BIN)/python benchmarks/thesis.py $(DATA)

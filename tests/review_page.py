@@ -101,8 +101,8 @@ class Tab:
         """Where the page believes that a place lies. Tests of that belief look at `pixels` instead."""
         return self.page.evaluate(
             """async ([place, number]) => {
-                const pane = (await import('./static/stage.js')).panes[number], box = pane.canvas.getBoundingClientRect();
-                const [x, y] = pane.camera.toScreen(place);
+                const pane = (await import('./static/stage.js')).panes[number];
+                const box = pane.canvas.getBoundingClientRect(), [x, y] = pane.camera.toScreen(place);
                 return [x + box.x, y + box.y];
             }""",
             [list(map(float, place)), pane],
