@@ -230,9 +230,10 @@ class HandWork:
         }
 
     def present_name(self, landmark: str, after: int) -> str:
-        """Of the landmark that had this name after so many changes."""
+        """Of the landmark that had this name after so many changes. A deleted one gives way to one that takes it."""
         for number, old, new in self.renamings:
-            landmark = new if number > after and landmark == old else landmark
+            if number > after and landmark in (old, new):
+                landmark = new if landmark == old else f"{new} (deleted before change {number})"
         return landmark
 
     @property

@@ -144,7 +144,7 @@ def _read(study: Study, name: str) -> tuple[Original, int]:
         raster = Source(name, "", location.paths).read()
     except InputError as error:
         raise InputError(f"{location.files[0]}: {error}") from error
-    if raster.digest() != study.images.by_name[name].content:  # which a result of format version 1 lacks
-        refuse_replaced(study, [name], trusting=False)
+    if not location.is_untouched and raster.digest() != study.images.by_name[name].content:
+        refuse_replaced(study, [name])  # which also knows the pictures of a result that is too old to list contents
     original = Original.of(raster.pixels)
     return original, original.values.nbytes

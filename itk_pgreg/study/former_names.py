@@ -33,7 +33,8 @@ def with_present_names(found: MarkFile, editions: Sequence[Edition], marked: Mar
         return found
     if edition := _edition_of(found, Issued(editions, marked.images.name_of)):
         return found.renamed({name: work.present_name(name, edition.after) for name in names & {*edition.landmarks}})
-    last = {old: number for number, old, _ in work.renamings if old not in marked.landmark_names}
+    known = marked.landmark_names
+    last = {old: number for number, old, _ in work.renamings if old not in known}
     return found.renamed({name: work.present_name(name, last[name] - 1) for name in names & last.keys()})
 
 

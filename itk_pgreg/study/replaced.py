@@ -13,14 +13,11 @@ def is_picture_of(study: Study, name: str, opened: batch.Opened) -> bool:
     return opened.content == row.content if row.content else opened.picture.digest() == study.images.digest(name)
 
 
-def refuse_replaced(study: Study, names: Iterable[str], trusting: bool = True) -> None:
-    """A source that is gone, or was an object, passes: nothing new can have been drawn on it.
-
-    If `trusting`, so does a file whose size and times are as they were.
-    """
+def refuse_replaced(study: Study, names: Iterable[str]) -> None:
+    """A source that is gone, or was an object, passes: nothing new can have been drawn on it."""
     for name in names:
         location = study.locations.images.get(name)
-        if location and location.exists and not (trusting and location.is_untouched):
+        if location and location.exists and not location.is_untouched:
             opened = batch.open_source(Source(name, "", location.paths), None)
             if isinstance(opened, batch.Opened) and not is_picture_of(study, name, opened):
                 raise InputError(

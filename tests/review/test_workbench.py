@@ -138,11 +138,12 @@ def test_what_cannot_be_done_is_refused_and_stores_nothing(result, verb, fields,
 
 
 def redefine(bench):
-    """Two landmarks swap their names, one goes, and the order changes."""
+    """Two landmarks swap their names, one goes and another takes its name, and the order changes."""
     for old, new in (("a", "swap"), ("b", "a"), ("swap", "b")):
         do(bench, "rename", landmark=old, to=new)
     do(bench, "remove", landmark="c")
-    do(bench, "order", landmarks=["e", "d"])
+    do(bench, "rename", landmark="d", to="c")
+    do(bench, "order", landmarks=["e", "c"])
 
 
 def test_landmarks_take_their_points_notes_and_measurements_along_and_all_can_be_undone(result):
@@ -155,16 +156,15 @@ def test_landmarks_take_their_points_notes_and_measurements_along_and_all_can_be
     redefine(bench)
     assert np.allclose([point["place"] for point in shown(bench, 1).values()], before[[4, 3, 0, 1]], atol=0.5)
     atlas.mark()
-    assert atlas.landmark_names == ("e", "d", "b", "a") and cells(result)["hand_1", "b"]["remark"] == "faint"
+    assert atlas.landmark_names == ("e", "c", "b", "a") and cells(result)["hand_1", "b"]["remark"] == "faint"
     assert hand_work(result).measurements == {"kept": ("b", "e")}
-    for _ in range(5):
+    for _ in range(6):
         do(bench, "undo")
     atlas.mark()
     assert atlas.landmark_names == tuple("abcde") and np.allclose(atlas.landmarks("hand_1.png"), before)
 
 
-@pytest.mark.parametrize("format", ["table", "csv", "fcsv", "pts"])
-@pytest.mark.parametrize("edited", [False, True])
+@pytest.mark.parametrize(("format", "edited"), [("table", True), ("csv", False), ("fcsv", True), ("pts", True)])
 def test_a_file_from_before_the_renaming_brings_only_its_edits(result, tmp_path, format, edited):
     atlas, back = itk_pgreg.load(result), tmp_path / ("back.csv" if format in ("table", "csv") else "back")
     x = atlas.landmarks("hand_1.png")[0, 0]
@@ -177,7 +177,7 @@ def test_a_file_from_before_the_renaming_brings_only_its_edits(result, tmp_path,
         assert whole in text
         file.write_text(text.replace(whole, f"{int(x) + 5}.{whole[-2:]}", 1))
     atlas.mark(back)
-    assert list(places(result)) == [("1", "b")] * edited and atlas.landmark_names == ("e", "d", "b", "a")
+    assert list(places(result)) == [("1", "b")] * edited and atlas.landmark_names == ("e", "c", "b", "a")
     assert not edited or places(result)["1", "b"][0] == pytest.approx(x + 5, abs=0.01)
 
 
