@@ -1,4 +1,4 @@
-"""How fast the review page is, in headless Chromium on generated hands. It ends with status 1 if a limit is passed."""
+"""How fast the review page is, in headless Chromium on generated hands. Its status is 1 if a median is too long."""
 
 import argparse
 import os
@@ -77,12 +77,11 @@ def next_images(browser, result, pause):
 
 def changes(browser, result):
     """With pauses long and short, so that some come while the tables are being written."""
-    with command(result) as (process, address):
+    with command(result) as (_, address):
         tab = Tab(browser, address)
         tab.press("j")
         seconds = [(time.sleep(0.3 if k % 8 else 2), after_key(tab, "a" if k % 2 else "ArrowUp"))[1] for k in range(40)]
         tab.page.close()
-        process.kill()  # the tables are not waited for
     return seconds
 
 
@@ -118,7 +117,7 @@ def main(scratch):
         for result, count in ((results[".jpg"], COUNT), (many, MANY)):
             copy = shutil.copytree(result, scratch / "changed", copy_function=os.link)
             row(f"a change is saved, among {count:,} images", changes(browser, copy), 0.1)
-            shutil.rmtree(copy, ignore_errors=True)
+            shutil.rmtree(copy)
     return int(not all(passed))
 
 
