@@ -11,6 +11,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import psutil
 
 import itk_pgreg
 from itk_pgreg.datasets.hands import phantom
@@ -21,14 +22,14 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from review_page import SETTLED, Tab, chromium, command  # noqa: E402
 
 SIDE, COUNT, MANY = 3000, 10, 10_000
-TIMER = f"""() => {{
-    const settled = {SETTLED};
-    window.timed = new Promise((resolve) => addEventListener('keyup', async (event) => {{
-        do await new Promise(requestAnimationFrame); while (!settled());
+SAVED = "() => document.getElementById('saved').textContent === 'Saved'"
+TIMER = """() => {
+    window.timed = new Promise((resolve) => addEventListener('keyup', async () => {
+        do await new Promise(requestAnimationFrame); while (!(CONDITION)());
         resolve((performance.now() - window.pressed) / 1000);
-    }}, {{ once: true }}));
-    addEventListener('keydown', (event) => (window.pressed = event.timeStamp), {{ once: true, capture: true }});
-}}"""
+    }, { once: true }));
+    addEventListener('keydown', (event) => (window.pressed = event.timeStamp), { once: true, capture: true });
+}"""
 
 
 def large_images(folder, suffix):
@@ -60,9 +61,10 @@ def many_images(result, folder):
     return folder
 
 
-def after_key(tab, key):
-    """Seconds from the key going down to the frame in which the page has drawn all, and says that all is saved."""
-    tab.page.evaluate(TIMER)
+def after_key(tab, key, pause, condition):
+    """Seconds from the key going down to the first frame in which the `condition` holds."""
+    time.sleep(pause)
+    tab.page.evaluate(TIMER.replace("CONDITION", condition))
     tab.page.keyboard.press(key)
     return tab.page.evaluate("window.timed")
 
@@ -70,18 +72,21 @@ def after_key(tab, key):
 def next_images(browser, result, pause):
     with command(result) as (_, address):
         tab = Tab(browser, address)
-        seconds = [(time.sleep(pause), after_key(tab, "j"))[1] for _ in range(COUNT - 1)]
+        seconds = [after_key(tab, "j", pause, SETTLED) for _ in range(COUNT - 1)]
         tab.page.close()
     return seconds
 
 
 def changes(browser, result):
     """With pauses long and short, so that some come while the tables are being written."""
-    with command(result) as (_, address):
+    with command(result) as (process, address):
         tab = Tab(browser, address)
         tab.press("j")
-        seconds = [(time.sleep(0.3 if k % 8 else 2), after_key(tab, "a" if k % 2 else "ArrowUp"))[1] for k in range(40)]
+        seconds = [after_key(tab, "a" if k % 2 else "ArrowUp", 0.3 if k % 8 else 2, SAVED) for k in range(40)]
         tab.page.close()
+        for child in psutil.Process(process.pid).children():  # the copy's tables are of no use, and take minutes
+            child.kill()
+        process.kill()
     return seconds
 
 

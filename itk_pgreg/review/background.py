@@ -16,6 +16,7 @@ from itk_pgreg.errors import InputError
 from itk_pgreg.io.folder import FolderHeld, in_background
 from itk_pgreg.review.overview import Overview
 from itk_pgreg.review.serving import cause_of
+from itk_pgreg.study.publishing import basis_of
 from itk_pgreg.study.study import Study
 
 TICK = 0.25
@@ -52,9 +53,8 @@ class _Rounds:
             except (InputError, OSError) as error:
                 outcome.problem = cause_of(error)
             marked = study.recorded
-            if (
-                basis := (study.info["model"], len(marked.changes), len(marked.rows), marked.published.after)
-            ) != self.basis:
+            basis = study.info["model"], len(marked.changes), len(marked.rows), marked.published.after, basis_of(marked)
+            if basis != self.basis:
                 outcome.overview, self.basis = Overview.of(marked), basis
         except (InputError, OSError) as error:
             outcome.problem = cause_of(error)

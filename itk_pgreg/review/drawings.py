@@ -31,7 +31,7 @@ def _windowed(values: np.ndarray, original: Original) -> np.ndarray:
 
 def warped_atlas(marked: Marked, atlas: Original, image: str, plane: Plane, index: int) -> bytes:
     """A PNG that covers one plane of an image, clear outside the atlas's frame."""
-    size, fit = marked.geometries[image].shape[::-1], marked.images.fit(image)
+    size, fit = marked.geometries[image].shape[::-1], marked.fit(image)
     centres = [(np.arange(n := min(size[a], BLEND)) + 0.5) * size[a] / n - 0.5 for a in (plane.down, plane.across)]
     places = np.full((len(size), *map(len, centres)), float(index))
     places[[plane.down, plane.across]] = np.meshgrid(*centres, indexing="ij")
@@ -46,7 +46,7 @@ def crop(marked: Marked, original: Original, image: str, centre: np.ndarray) -> 
     frame, fine = marked.model.frame, 2 * CROP
     offsets = np.zeros((len(frame), fine, fine))
     offsets[-2:] = (np.indices((fine, fine)) + 0.5 - CROP) * CROP_SHARE[len(frame)] * max(frame) / fine
-    places = np.tensordot(marked.images.fit(image).warp.affine[:-1, :-1], offsets, 1) + centre[:, None, None]
+    places = np.tensordot(marked.fit(image).warp.affine[:-1, :-1], offsets, 1) + centre[:, None, None]
     size = np.array(original.values.shape[1:])
     start = np.floor(places.min((1, 2))).clip(0, size - 2).astype(int)
     stop = np.maximum(np.ceil(places.max((1, 2))).clip(0, size).astype(int) + 1, start + 2)

@@ -16,9 +16,7 @@ def reason_for(row: ImageRow, found: Transferred, k: int) -> str:
         return f"The image did not register: {row.reason}"
     if found.statuses[k] == "out_of_view":
         return "It falls outside the image"
-    if found.statuses[k] == "doubtful":
-        return f"The whole fit is in doubt: {row.reason}" if row.status == "doubtful" else "It matches the atlas poorly"
-    return ""
+    return found.reasons[k][:1].upper() + found.reasons[k][1:]
 
 
 @dataclass(frozen=True)

@@ -55,7 +55,7 @@ class Views:
         self._bench, self._originals = bench, Originals()
 
     def _planes(self, image: str) -> list[Plane]:
-        marked = self._bench.study.recorded
+        marked = self._bench.marked
         return planes_of(marked.geometries[image if image == ATLAS else fitted_name(marked, image)])
 
     def _plane(self, query: Query) -> Plane:
@@ -108,7 +108,7 @@ class Views:
 
     def outlines(self, query: Query) -> object:
         marked, image, kept = self._bench.marked, query.image, self._originals.kept
-        if marked.has_failed(fitted_name(marked, image)):
+        if marked.is_lost(fitted_name(marked, image)):
             return []
         basis = self._bench.study.info["model"], basis_of(marked)["maps"]
         marked.atlas_map = kept(basis, lambda: (voted := marked.atlas_map, voted.layers.nbytes if voted else 0))

@@ -21,6 +21,7 @@ from itk_pgreg.review.commands import Command, change_for, fitted_name
 from itk_pgreg.review.overview import Overview, reason_for
 from itk_pgreg.study import actions
 from itk_pgreg.study.marked import Marked
+from itk_pgreg.study.publishing import basis_of
 from itk_pgreg.study.study import Study
 
 ERRORS = ".pgreg.errors.json"
@@ -40,6 +41,7 @@ class Workbench:
         if not any(row.geometry for row in self._study.images.rows):
             raise InputError(f"{folder}: holds an atlas, but no images; label some with it, and review that result")
         self.overview: Overview | None = None
+        self._last: Marked | None = None
         self.background = Background(folder, self._look, self._take)
         self._readings, self._errors = 0, Errors()
         with suppress(OSError, msgspec.DecodeError):
@@ -71,8 +73,12 @@ class Workbench:
         """
         with self._lock:
             marked = self.study.recorded
-            if "points" not in vars(marked) and _has_published_landmarks(marked):
-                marked.points = marked.published.points
+            if marked is not self._last:
+                if _has_published_landmarks(marked):
+                    marked.points = marked.published.points
+                if (last := self._last) and _has_same_rows(marked, last):  # which take long in a large study
+                    marked.rows, marked.by_name, marked.geometries = last.rows, last.by_name, last.geometries
+                self._last = marked
             return marked
 
     @property
@@ -119,7 +125,7 @@ class Workbench:
         work, points, report = marked.work, marked.points, overview and overview.report
         places = dict(zip(points.names, points.points[:, ::-1])) if points else {}
         curves = work.landmarks | (dict(zip(points.names, points.curves)) if points else {})
-        last = None
+        basis, last = basis_of(marked), None
         with suppress(InputError):
             last = actions.undoing(marked.changes, None).undoes
         return {
@@ -130,7 +136,9 @@ class Workbench:
             "measurements": [{"name": name, "landmarks": own} for name, own in work.measurements.items()],
             "held": list(Counter(image for image, _ in work.points).items()),
             "excluded": sorted(work.excluded),
-            "maps": repr(sorted(work.maps.values())) if work.maps else marked.published.inherited_map,
+            "reading": self._readings,
+            "fits": basis["rows"],
+            "maps": basis["maps"] if work.maps or marked.published.inherited_map else "",
             "undo": last and marked.changes[last - 1].summary,
             "redo": bool(actions.redoable(marked.changes)),
             "busy": self.is_behind or not overview or overview.after != len(marked.changes),
@@ -143,17 +151,17 @@ class Workbench:
 
     def images(self) -> list[tuple[str, str, int | None, float]]:
         """The name, status, marking order and fit of each that has been fitted."""
-        rows = self.study.images.rows
+        rows = self.marked.rows
         return [(row.image, row.status, row.marking_order, round(row.fit, 3)) for row in rows if row.geometry]
 
     def points(self, image: str) -> dict[str, Any]:
         """An image's landmarks, and the size of its pixels along x, y and z in `unit`."""
         marked, report = self.marked, self.overview and self.overview.report
-        row, geometry = marked.images.by_name[fitted_name(marked, image)], marked.geometries[image]
+        row, geometry, fit = marked.by_name[fitted_name(marked, image)], marked.geometries[image], marked.fit(image)
         steps = (geometry.scaled(1.0) if geometry.calibration == "none" else geometry).spacing_mm
         points = {name: dict[str, Any](name=name, state="automatic", place=None) for name in marked.landmark_names}
         if marked.points:
-            found = next(marked.transferred([marked.by_name[image]]))[1]
+            found = next(marked.transferred([row]))[1]
             for k, name in enumerate(marked.points.names):
                 place = found.points[k, ::-1] if np.isfinite(found.points[k]).all() else None
                 error = float(found.errors[k]) * affine.side_of(steps)
@@ -165,12 +173,12 @@ class Workbench:
                 points[name] |= {"state": entry.state, "place": entry.place or None, "reason": reason}
         return {
             "image": image,
-            "status": row.status,
-            "reason": row.reason,
+            "status": fit.status,
+            "reason": fit.reason,
             "points": list(points.values()),
             "steps": steps[::-1],
             "unit": "px" if geometry.calibration == "none" else "mm",
-            "size": marked.images.fit(image).size * affine.side_of(marked.model.frame),
+            "size": fit.size * affine.side_of(marked.model.frame),
         }
 
 
@@ -181,6 +189,11 @@ def _has_published_landmarks(marked: Marked) -> bool:
         return False
     held = {name for (image, name), entry in marked.work.points.items() if entry.place and not marked.has_failed(image)}
     return held.union(published.inherited.names if published.inherited else ()) == set(published.points.names)
+
+
+def _has_same_rows(marked: Marked, other: Marked) -> bool:
+    by_hand = (marked.work.scales, marked.work.excluded) == (other.work.scales, other.work.excluded)
+    return by_hand and marked.images is other.images and marked.published is other.published
 
 
 def _first_cause(change: Change, changes: Sequence[Change]) -> Change:

@@ -36,6 +36,9 @@ def test_a_first_study_from_the_empty_page_to_a_table_of_lengths(made, unmarked,
     errors = itk_pgreg.load(unmarked).mark().leave_one_out
     assert float(tab.text("#error").split()[0]) == pytest.approx(np.mean(list(errors.values())), abs=0.06)
     assert tab.text("#reviewed") == "2 of 6 images"
+    listed = tab.page.locator("#image-list span").all_inner_texts()
+    order = sorted(itk_pgreg.load(unmarked).rows, key=lambda row: row.marking_order)
+    assert listed == [first, second, *(row.image for row in order[:4])], "the rest follow the new marking order"
 
     tab.press("r")
     tab.click(*tab.screen_of([20, 20]))

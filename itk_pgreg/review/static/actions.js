@@ -9,7 +9,7 @@ import { inUse, prepare, select, stage, stepSlice } from "./stage.js";
 import { useTool } from "./tools.js";
 
 const ORDERS = {
-  order: (a, b) => a.order - b.order || 0,
+  order: (a, b) => a.order - b.order,
   fit: (a, b) => a.fit - b.fit,
   name: new Intl.Collator(undefined, { numeric: true }).compare,
 };

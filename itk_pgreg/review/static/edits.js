@@ -70,6 +70,9 @@ export async function askName(landmark) {
 }
 
 export async function remove(landmark) {
+  const at = points().indexOf(pointOf(landmark));
+  points().splice(at, 1);
+  app.selected = (points()[at] ?? points().at(-1))?.name ?? null;
   if (await save({ do: "remove", landmark }, `deleting ${landmark}`)) notify(`Deleted ${landmark} from every image. Ctrl+Z brings it back.`, "doubtful");
 }
 
@@ -103,6 +106,7 @@ export async function travel(way) {
   const done = await save({ do: way }, `the ${way}`);
   if (!done) return;
   notify(`${way === "undo" ? "Undone" : "Redone"}: ${done.summary}`);
+  await app.asking;
   const isListed = app.images.some(({ name }) => name === done.image);
   if (app.view !== "sheet" && isListed && (await open(done.image)) && isReady() && pointOf(done.landmark)) select(done.landmark);
 }

@@ -77,7 +77,7 @@ function drawOutlines(context, camera, pane) {
 }
 
 function drawBlend(context, camera, pane) {
-  const atlas = pane.picture.extra("blend", { plane: pane.number, index: pane.index }, pane.redraw);
+  const atlas = pane.picture.extra("blend", { plane: pane.number, index: pane.index, revision: app.state.fits }, pane.redraw);
   const size = [pane.plane.across, pane.plane.down].map((axis) => pane.picture.size[axis]);
   context.globalAlpha = app.options.blend;
   if (atlas) pane.lay(camera, atlas, [atlas.width, atlas.height], [0, 0], size);

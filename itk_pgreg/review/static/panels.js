@@ -21,7 +21,7 @@ function renderImages() {
   const first = Math.max(0, Math.floor(box.scrollTop / ROW) - 5), total = app.state.landmarks.length;
   const rows = images.slice(first, first + Math.ceil(box.clientHeight / ROW) + 10).map(({ name, status }) => {
     const held = app.state.held.get(name);
-    const note = app.state.excluded.has(name) ? "excluded" : isReviewed(name) ? "✓" : held ? `${held}/${total}` : status === "ok" ? "" : status;
+    const note = app.state.excluded.has(name) ? "excluded" : isReviewed(name) ? "✓" : held ? `${held}/${total}` : ["ok", "skipped"].includes(status) ? "" : status;
     return [name, note, note === "✓" ? "ok" : note === status ? status : note === "excluded" ? note : ""];
   });
   $("image-list").style.paddingTop = `${first * ROW}px`;
@@ -42,6 +42,7 @@ function renderLandmarks() {
     make("li", { title: name, onclick: () => (isPickingLandmarks() ? pick(name) : select(name)), ondblclick: () => askName(name) },
       make("i", { className: `dot ${kind}` }), make("span", {}, name), make("small", {}, note))));
   choose($("landmarks"), points().indexOf(pointOf()));
+  $("landmarks").ariaBusy = String(Boolean(app.asking));
   $("no-landmarks").hidden = rows.length > 0;
   const measured = app.state.measurements.map(({ name, landmarks }) =>
     [name, app.shown ? valueOf(landmarks.map((each) => pointOf(each)?.place)) : ""]);

@@ -17,6 +17,7 @@ export const app = {
   holding: false,    // a point is being moved, so the server's place for it is out of date
   options: { loupe: true, points: true, outlines: true, blend: 0 },
   pending: 0,
+  asking: null,      // for what the last change has led to
   unsaved: [],
   offline: "",
   notice: null,
@@ -48,12 +49,23 @@ export function save(command, what) {
     .then(async () => (await post("change", command)).json())
     .catch((error) => (app.unsaved.push({ command, what, cause: error.message }), null))
     .finally(() => {
-      if (!--app.pending) refresh(true);
+      if (!--app.pending) {
+        const asking = (app.asking = refresh(true).then(() => app.asking === asking && ((app.asking = null), tell())));
+      }
       tell();
     }));
 }
 
 export const saved = () => saving;
+
+/** Marks change which image is best to mark next. Those up to the one that is shown keep their places in the list. */
+function ranked(images) {
+  const here = app.images.find(({ name }) => name === app.wanted)?.order ?? 0;
+  const passed = new Map(app.images.filter(({ order }) => order <= here).map(({ name, order }) => [name, order]));
+  const rest = images.filter(({ name }) => !passed.has(name)).sort((a, b) => a.order - b.order || 0);
+  rest.forEach((image, k) => (image.order = here + k + 1));
+  return images.map((image) => ({ ...image, order: passed.get(image.name) ?? image.order }));
+}
 
 /** Takes the server's word, unless the person has done more since it was asked. */
 export async function refresh(surely = false) {
@@ -64,17 +76,15 @@ export async function refresh(surely = false) {
     if (app.offline) (app.offline = ""), tell();
     if (!state || isStale()) return;
     const renewed = state.edition !== app.state?.edition;
-    const [images, own] = await Promise.all([renewed && get("images"), !renewed && shown && get("points", { image: shown.image })]);
+    const isReread = renewed || state.reading !== app.state.reading || state.fits !== app.state.fits;
+    const [images, own] = await Promise.all([isReread && get("images"), !renewed && shown && get("points", { image: shown.image })]);
     if (isStale()) return;
     app.state = { ...state, held: new Map(state.held), excluded: new Set(state.excluded) };
     if (own && app.shown === shown) Object.assign(shown, own);
     else if (!renewed) app.state.revision = "";  // another image has come meanwhile, so ask again
     if (!pointOf()) app.selected = points()[0]?.name ?? null;
-    if (renewed) {
-      app.images = images.map(([name, status, order, fit]) => ({ name, status, order: order ?? Infinity, fit }));
-      forgetPictures();
-      tell("images");
-    }
+    if (images) app.images = ranked(images.map(([name, status, order, fit]) => ({ name, status, order: order ?? Infinity, fit })));
+    if (renewed) forgetPictures(), tell("images");
     tell("state");
   } catch (error) {
     app.offline = error.message;
