@@ -1,6 +1,6 @@
 // A canvas that shows one plane of a picture. Places are (x, y[, z]) in stored pixels, whose centres are whole numbers.
 
-const LOUPE = { radius: 78, power: 4 };
+const LOUPE = { radius: 78, power: 4, enough: 4 };  // beyond `enough` screen pixels to a stored one, more shows only noise
 const CLOSEST = 80;  // screen pixels to a stored one
 
 /** The map between stored pixels and the screen: the place `centre` lies at the screen point `middle`. */
@@ -199,7 +199,7 @@ export class Pane {
     const { context, plane } = this, [width, height] = this.extent, radius = Math.min(LOUPE.radius, width / 5, height / 5);
     const [atX, atY] = this.camera.toScreen(this.loupe), near = 2 * radius + 50;
     const x = atX > width - near && atY < near ? radius + 10 : width - radius - 10, y = radius + 10;
-    const scale = Math.max(1.5, this.#scale * LOUPE.power);
+    const scale = Math.max(1.5, 1.5 * this.#scale, Math.min(LOUPE.enough, LOUPE.power * this.#scale));
     const camera = new Camera(plane, [this.loupe[plane.across], this.loupe[plane.down]], scale, [x, y]);
     const rim = new Path2D(), cross = new Path2D(`M${x - 16} ${y}h11m10 0h11M${x} ${y - 16}v11m0 10v11`);
     rim.arc(x, y, radius, 0, 2 * Math.PI);

@@ -87,6 +87,7 @@ function hint() {
   if (point.state === "absent") return [`${point.name} is absent. Shift+click places it after all.`];
   if (!point.place) return [`${point.name}: ${point.reason || "It has no place yet"}. Shift+click places it.`, "doubtful"];
   if (point.reason) return [`${point.name}: ${point.reason}.`, "doubtful"];
+  if (point.state !== "automatic" && app.view === "queue") return [`${point.name} is ${point.state}. A or N goes on.`];
   if (point.state !== "automatic") return [`${point.name} is ${point.state}. N goes to the next point, and J to the next image.`];
   return [`Is ${point.name} right? Drag it, or Shift+click where it belongs.`];
 }
