@@ -5,7 +5,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -116,8 +116,9 @@ def locked(folder: Path) -> Iterator[None]:
     try:
         lock.acquire()
     except Timeout:
+        background = in_background(folder)
         try:
-            with in_background(folder):
+            with background if os.path.exists(background.lock_file) else nullcontext():  # a refusal leaves no file
                 lock.acquire()
         except Timeout:
             raise FolderHeld(f"{folder}: another run is writing to this folder") from None
