@@ -12,8 +12,8 @@ from itk_pgreg.cli.terminal import say
 from itk_pgreg.errors import InputError
 
 COMMANDS = (
-    "register", "mark", "add", "label", "plot", "measure", "shape", "evaluate", "warp", "convert", "align", "match",
-    "demo",
+    "register", "review", "mark", "add", "label", "plot", "measure", "shape", "evaluate", "warp", "convert", "align",
+    "match", "demo",
 )  # fmt: skip
 
 

@@ -5,7 +5,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,10 @@ CONTENTS = "contents.json"
 UNFINISHED = ".unfinished"
 EDITABLE = ("landmarks.csv", "labels")
 """People work in these, so only a job that takes up their work may replace them."""
+
+
+class FolderHeld(InputError):
+    """Another run is writing to the folder, so the same call may work later."""
 
 
 @contextmanager
@@ -104,16 +108,29 @@ def _is_below(name: str) -> bool:
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Keep other runs from writing to `folder`. The system frees the lock if this process dies."""
+    """Keep other runs from writing to `folder`. The system frees the lock if this process dies.
+
+    Another run that has it is not waited for, unless it is only `in_background`.
+    """
     lock = FileLock(folder / f"{MARKER}.lock", timeout=0)
     try:
         lock.acquire()
     except Timeout:
-        raise InputError(f"{folder}: another run is writing to this folder") from None
+        background = in_background(folder)
+        try:
+            with background if os.path.exists(background.lock_file) else nullcontext():  # a refusal leaves no file
+                lock.acquire()
+        except Timeout:
+            raise FolderHeld(f"{folder}: another run is writing to this folder") from None
     try:
         yield
     finally:
         lock.release()
+
+
+def in_background(folder: Path) -> FileLock:
+    """To hold around work in `folder` that no one has asked for, so that a command waits for it and does not fail."""
+    return FileLock(os.path.abspath(folder / f"{MARKER}.background.lock"), is_singleton=True)
 
 
 @contextmanager
