@@ -4,7 +4,7 @@ import hashlib
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 import SimpleITK as sitk
@@ -186,7 +186,13 @@ def check_size(shape: tuple[int, ...], channels: int = 1) -> None:
 
 def _is_frame(frame: np.ndarray, dimension: int) -> bool:
     """Whether `frame` is an affine map that can be inverted, with steps from 1e-12 to 1e12."""
-    if frame.shape != (dimension + 1,) * 2 or not np.abs(frame).max() < 1e12:
+    return frame.shape == (dimension + 1,) * 2 and _can_be_inverted(frame.astype(float).tobytes(), dimension)
+
+
+@lru_cache(256)  # the images of a study share few frames, and checking each took half the time of opening it
+def _can_be_inverted(matrix: bytes, dimension: int) -> bool:
+    frame = np.frombuffer(matrix).reshape(dimension + 1, -1)
+    if not np.abs(frame).max() < 1e12:
         return False
     steps = np.abs(frame[:-1, :-1]).max(0)
     is_affine = frame[-1].tolist() == [0] * dimension + [1]

@@ -115,10 +115,9 @@ class Reader:
         """The greatest expected error first, as a share of the object's size."""
         atlas, doubts = self.atlas(), []
         for row, found in atlas.transferred() if atlas.landmark_names else ():
-            reasons = found.reasons
-            for label, status, error, reason in zip(atlas.landmark_names, found.statuses, found.errors, reasons):
+            for label, status, error, reason in zip(atlas.landmark_names, found.statuses, found.errors, found.reasons):
                 if status == "doubtful":
-                    doubts.append((-error / row.scale, row.image, label, reason or row.reason, error))
+                    doubts.append((-error / row.scale, row.image, label, reason, error))
         send(doubts=[doubt[1:] for doubt in sorted(doubts)])
 
     def atlas_to_image(self, name: str) -> None:
