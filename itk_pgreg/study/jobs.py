@@ -117,12 +117,15 @@ def label_images(
         batch.refuse_unusable(rows, sum(bool(row.geometry) for row in rows), 1, batch.place_of(given))
         info = describe_job({"method": method}, model, workers) | {"atlas": identity}
         inherited = Published(-1, inherited=marked.points, inherited_map=label_map.digest if label_map else "")
-        landmarks, outlines = (each and each.lesson for each in (marked.taught.landmarks, marked.taught.outlines))
+        landmarks, outlines = (
+            each.lesson if each else None for each in (marked.taught.landmarks, marked.taught.outlines)
+        )
         inherited = replace(inherited, taught=Taught(inherited_landmarks=landmarks, inherited_outlines=outlines))
         study = Study(FittedImages(model, rows, store), info, to.reporter, inherited)
         study.note_sources(sources)
         study.journal.add_map(label_map) if label_map else None
-        return study, to.finish(study, folder, workers, lambda session: _rescale(session, scales))
+        report = to.finish(study, folder, workers, lambda session: _rescale(session, scales))
+        return study, replace(report, notes=[*marked.taught.notes, *report.notes])
 
 
 def _rescale(session: Session, scales: Mapping[str, float]) -> None:

@@ -250,12 +250,7 @@ class Marked:
         unused = sorted({image for (image, _), e in self.work.points.items() if e.place and self.is_lost(image)})
         images = [image for image in self._voters if image != ATLAS]
         unit = common_unit([self.geometries[image] for image in images]) if images else "pixels"
-        report = MarkReport(list(self._voters), unit=unit, unused=unused)
-        if unread := self.taught.unread:
-            report.notes.append(
-                f"The sources of {len(unread)} images, such as {unread[0]}, are gone or changed. Marks are still "
-                "transferred, but do better with the pixels. To say where they are, give their folder to pgreg add."
-            )
+        report = MarkReport(list(self._voters), unit=unit, unused=unused, notes=self.taught.notes)
         if not images:
             return report
         names, votes, places = list(self._curves), self._votes, self._votes.counted()

@@ -315,7 +315,12 @@ LESSON = Kind(
 )
 FINDINGS = Kind("findings", 1, Findings, {"images": _NAMES}, ("offsets", "errors", "causes"), {"lesson": LESSON})
 REFIT = Kind("refit", 1, Refit, parts={"row": ROW, "fit": FIT})
-_LEARNT = {"landmarks": FINDINGS, "outlines": FINDINGS, "inherited_landmarks": LESSON, "inherited_outlines": LESSON}
+_LEARNT: dict[str, Kind] = {
+    "landmarks": FINDINGS,
+    "outlines": FINDINGS,
+    "inherited_landmarks": LESSON,
+    "inherited_outlines": LESSON,
+}
 TAUGHT = Kind(
     "taught",
     1,

@@ -69,3 +69,11 @@ class Taught:
     @cached_property
     def refitted(self) -> dict[str, Refit]:
         return {each.row.image: each for each in self.refits}
+
+    @property
+    def notes(self) -> list[str]:
+        return [
+            f"The sources of {len(self.unread)} images, such as {first}, are gone or changed. Marks are still "
+            "transferred, but do better with the pixels. Say where they are with pgreg add --sources."
+            for first in self.unread[:1]
+        ]

@@ -107,23 +107,13 @@ class _Teacher:
 
         def refitted(name: str) -> Refit | None:
             assert atlas
-            (marks, states), row, fit = (
-                marked.own(name, atlas.names),
-                marked.images.by_name[name],
-                marked.images.fit(name),
-            )
-            sites, marks = atlas.points[states == "placed"], marks[states == "placed"]
-            if not (misses_marks(self.model, fit, sites, marks) and row.geometry and (picture := self._picture(name))):
+            (marks, states), row = marked.own(name, atlas.names), marked.images.by_name[name]
+            fit, placed, held = marked.images.fit(name), states == "placed", np.isfinite(marks[:, 0])
+            if not misses_marks(self.model, fit, atlas.points[placed], marks[placed]):
                 return None
-            held = np.isin(states, ("placed", "accepted"))
-            new = refit(
-                self.model,
-                fit,
-                replace(picture, inverted=False),
-                atlas.points[held],
-                marked.own(name, atlas.names)[0][held],
-            )
-            if not new or new.status == "failed":
+            picture = self._picture(name)
+            new = refit(self.model, fit, picture, atlas.points[held], marks[held]) if picture else None
+            if not new or not row.geometry or new.status == "failed":
                 return None
             described = batch.row_of(self.model, Source(name, row.id, None), Fitted(new, row.geometry, row.content))
             kept = {field: getattr(row, field) for field in ("library", "digest", "marking_order", "kind_found")}
@@ -144,7 +134,7 @@ class _Teacher:
         marked, inherited = self.marked, self.marked.taught.inherited_outlines
         names = [name for name in marked.map_voters if name != ATLAS][:MOST_MAPS]
         if not marked.work.maps:
-            return inherited and self._findings(Learnt(inherited, {}, {}))
+            return self._findings(Learnt(inherited, {}, {})) if inherited else None
         if len(names) < FEWEST or not marked.atlas_map or len((sites := Sites.of(marked.atlas_map)).points) < 2:
             return None
 
@@ -174,10 +164,11 @@ class _Teacher:
         found = learnt.found | dict.fromkeys(done, still)
         names = [row.image for row in self.marked.rows if self.find and row.status in USABLE and row.image not in found]
         items = ((self._original(name), self.marked.fit(name), learnt.members.get(name)) for name in names)
-        results = self.workers.distribute(FindJob(self.model, lesson), items) if names else ()
-        for name, (finding, lacked) in zip(names, results):
-            found[name] = finding
-            self.unread.update([name] * lacked)
+        if names:
+            with self.workers.stage("search", len(names)):
+                for name, (finding, lacked) in zip(names, self.workers.distribute(FindJob(self.model, lesson), items)):
+                    found[name] = finding
+                    self.unread.update([name] * lacked)
         return Findings.of(lesson, found)
 
     def _extended(self, known: Findings | None) -> Findings | None:

@@ -23,6 +23,10 @@ CORRECTION = 0.3
 """The weight of a corrected point beside one of a wholly marked image. It was chosen for being far off."""
 FIRST_GUESS, GUESS_WEIGHT = 0.5, 4.0
 """A point's usual miss is this share of a fit's expected error there. The guess counts as so many marks."""
+LUCK = 1.0
+"""A point that is plainly unlike the guess is drawn no further toward it than this, in the logarithm, for one mark."""
+FINEST = 0.5
+"""The least usual miss, in frame pixels. Patches that are scaled by less would hold nothing."""
 SHAPE_POINTS = range(5, 601)
 """Fewer points have hardly a shape beside their pose, and more take too long."""
 WITNESSES, GUESSED = 24, 2.0
@@ -124,7 +128,10 @@ def _usual_misses(misses: np.ndarray, counted: np.ndarray, expected: np.ndarray)
     ratios = np.linalg.norm(misses, axis=-1) / guess
     logs = np.log(ratios + 0.1 * max(np.median(ratios[counted]) if counted.any() else 1, 0.1)) * counted
     level = logs.sum() / (counted.sum() + GUESS_WEIGHT)
-    return guess * np.exp((logs.sum(0) + GUESS_WEIGHT * level) / (counted.sum(0) + GUESS_WEIGHT))
+    counts = np.maximum(counted.sum(0), 1e-9)
+    excesses, most = logs.sum(0) / counts - level, LUCK / np.sqrt(counts)
+    drawn = np.clip(excesses * GUESS_WEIGHT / (counts + GUESS_WEIGHT), -most, most)
+    return np.maximum(guess * np.exp(level + excesses - drawn), FINEST)
 
 
 def _members(starts: Mapping[str, Start], examples: Sequence[Example]) -> dict[str, np.ndarray]:

@@ -94,8 +94,8 @@ class Judge:
             moves[..., 2:] = doubts @ np.linalg.solve(doubts + room, wanted)
             near = np.exp(-0.5 * (shapes.gaps / NEIGHBOURS) ** 2)
             surprise = near @ np.log1p(np.linalg.norm(wanted[..., 0], axis=1)) / near.sum(1)
-        of_fit = np.log([start.mismatch, 0.1 + start.strain, 1 + start.departure / self.usual])
-        return moves, np.array(Signs(*of_fit, faintness, spread, surprise))
+        mismatch, strain, departure = np.log([start.mismatch, 0.1 + start.strain, 1 + start.departure / self.usual])
+        return moves, np.array(Signs(mismatch, strain, departure, faintness, spread, surprise))
 
 
 @dataclass(frozen=True)
@@ -125,8 +125,9 @@ class Lesson:
 
     def find(self, model: Model, fit: Fit, picture: Picture | None, member: np.ndarray | None = None) -> Finding:
         """Without the `picture`, the detectors have no say."""
-        start, usual = Start.of(model, fit, self.atlas.points), self.judge.usual
-        sight = self.detectors and picture and self.detectors.look(patches_at(start, picture, usual, self.detected))
+        start, sight = Start.of(model, fit, self.atlas.points), None
+        if self.detectors and picture:
+            sight = self.detectors.look(patches_at(start, picture, self.judge.usual, self.detected))
         return self.finding(model, start, *self.judge(start, sight, self.detected, member))
 
     def finding(self, model: Model, start: Start, moves: np.ndarray, signs: np.ndarray) -> Finding:

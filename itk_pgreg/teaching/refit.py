@@ -43,7 +43,8 @@ def _gaps(model: Model, warp: Warp, sites: np.ndarray, marks: np.ndarray) -> np.
 
 def refit(model: Model, fit: Fit, picture: Picture, sites: np.ndarray, marks: np.ndarray) -> Fit | None:
     """The best of the fits that the marks lead to, if it beats the old one. The band-pass alone judges."""
-    picture, judge = replace(as_modelled(model, picture), inverted=fit.inverted), model.judge.lead_alone
+    picture = replace(as_modelled(model, replace(picture, inverted=False)), inverted=fit.inverted)
+    judge = model.judge.lead_alone
     to_picture = np.linalg.inv(picture.to_stored)
     marks, own = affine.apply(to_picture, marks), replace(fit.warp, affine=to_picture @ fit.warp.affine)
     short = [model.schedule.final[0], model.schedule.judge]
