@@ -39,6 +39,7 @@ class Cause(IntEnum):
     HARD = 5
     BENT = 6
     VAGUE = 7
+    LOST = 8
 
 
 REASONS = {
@@ -48,8 +49,11 @@ REASONS = {
     Cause.SURPRISE: "it lies oddly among the other landmarks",
     Cause.BENT: "the fit bends sharply here",
     Cause.VAGUE: "several places nearby look as likely",
+    Cause.LOST: "the image fits too poorly here to say where it is",
     Cause.HARD: "this landmark is hard to place on any image",
 }
+GRAVE = (REASONS[Cause.UNMATCHED], REASONS[Cause.LOST])
+"""The other reasons only single out the points that are worth a look, and most images have some of those."""
 
 
 @dataclass(frozen=True)
@@ -150,7 +154,7 @@ def transfer(
     held, side = np.isfinite(own[:, 0]), affine.side_of(model.frame)
     points, (errors, relative) = Mapping(fit.warp).to_image(atlas.points), fit_errors(model, fit, atlas.points)
     errors = np.hypot(errors, atlas.errors)
-    causes = np.where(errors > DOUBT * side, Cause.MISMATCH, Cause.NONE)
+    causes = np.where(errors > DOUBT * side, Cause.LOST, Cause.NONE)
     if finding:
         points, errors = points + finding.offsets, np.where(np.isnan(finding.errors), errors, finding.errors)
         causes = np.where(causes, causes, finding.causes)

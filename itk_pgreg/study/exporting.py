@@ -10,7 +10,8 @@ from itk_pgreg.errors import InputError
 from itk_pgreg.io.folder import listed_files, locked
 from itk_pgreg.io.landmarks import Export, write_marks
 from itk_pgreg.landmarks.marks import Mark
-from itk_pgreg.study.intake import origin_of
+from itk_pgreg.landmarks.transfer import GRAVE
+from itk_pgreg.study.given_marks import origin_of
 from itk_pgreg.study.journal import file_digest
 from itk_pgreg.study.study import Study
 
@@ -33,7 +34,8 @@ def _export(study: Study, path: Path, format: str, overwrite: bool, record: bool
     for row, own in found:
         for k, (name, curve) in enumerate(zip(marked.points.names, marked.points.curves)):
             marks.append(Mark(row.image, name, own.points[k], curve))
-            flags[row.image, name], sources[row.image, name] = own.statuses[k], own.sources[k]
+            slight = own.statuses[k] == "doubtful" and own.reasons[k] not in GRAVE
+            flags[row.image, name], sources[row.image, name] = "ok" if slight else own.statuses[k], own.sources[k]
 
     def extra(mark: Mark) -> dict[str, object]:
         key = mark.image, mark.landmark

@@ -79,6 +79,11 @@ class Marked:
     def with_change(self, change: Change | None) -> Marked:
         return Marked(self.images, (*self.changes, change), self.published, self._painted) if change else self
 
+    def as_published(self) -> Marked:
+        """Without the changes and the images that have come since its files were written."""
+        images = FittedImages(self.model, self.images.rows[: self.published.images], self.images.store)
+        return Marked(images, self.changes[: self.published.after], self.published, self._painted)
+
     def with_taught(self, taught: Taught) -> Marked:
         other = Marked(self.images, self.changes, replace(self.published, taught=taught), self._painted)
         known = ("work", "points", "_voters", "_curves", "_votes")  # these do not depend on it

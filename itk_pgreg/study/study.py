@@ -91,7 +91,7 @@ class Study:
             at = self.locations.images.get(name)
             return self._objects.get(name) or (Source(name, "", at.paths) if at and at.exists else None)
 
-        simpler = self.info["settings"].get("method", "mesh") != "mesh"
+        simpler = self.info.get("settings", {}).get("method", "mesh") != "mesh"
         return marked if simpler else teach(marked, source_of, workers, find)
 
     def forget(self) -> None:
@@ -304,6 +304,8 @@ def _check(published: Published, dimension: int) -> None:
             or (np.abs(np.c_[atlas.points, atlas.errors]) > MOST_PIXELS).any()
         ):
             raise ValueError("the landmarks do not fit the atlas")
+    if TABLE in published.written and not published.points:
+        raise ValueError("the landmarks are missing")
     if not all(
         name in (TABLE, *IMAGE_TABLES) or name.endswith(".nrrd") and _is_map_file(name) for name in published.written
     ):

@@ -4,6 +4,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -73,19 +74,19 @@ class _Teacher:
         self.unread: set[str] = set()
 
     def taught(self) -> Marked:
-        before, work = self.marked.taught, self.marked.work
-        placed = [(key, entry.place) for key, entry in work.points.items() if entry.state == "placed"]
-        points, excluded = self.marked.points, sorted(work.excluded)
-        of_landmarks = _digest(placed, points and (points.names, points.points.round(3).tolist()), excluded)
-        of_outlines, taught = _digest(work.maps, self.marked.published.inherited_map, excluded), before
-        regained = any(self._original(name).open() for name in before.unread if name in self.marked.geometries)
-        if of_landmarks != before.landmarks_basis or regained:
-            taught = replace(taught, landmarks_basis=of_landmarks, landmarks=None, refits=self._refits())
-        if of_outlines != before.outlines_basis or regained:
-            taught = replace(taught, outlines_basis=of_outlines, outlines=None)
-        self.marked = self.marked.with_taught(taught)
-        fresh = taught.landmarks_basis != before.landmarks_basis or regained
-        redrawn = taught.outlines_basis != before.outlines_basis or regained or taught.refits is not before.refits
+        marked, before = self.marked, self.marked.taught
+        if (
+            not before.landmarks_basis and marked.published.after >= 0
+        ):  # what was stored untaught stays until it changes
+            before = replace(before, **_bases(marked.as_published()))
+        taught = replace(before, **_bases(marked))
+        regained = any(self._original(name).open() for name in before.unread if name in marked.geometries)
+        fresh = regained or taught.landmarks_basis != before.landmarks_basis
+        taught = replace(taught, refits=self._refits()) if fresh else taught
+        redrawn = (
+            regained or taught.outlines_basis != before.outlines_basis or (fresh and before.refits + taught.refits)
+        )
+        self.marked = marked.with_taught(taught)
         landmarks = self._of_landmarks() if fresh else self._extended(before.landmarks)
         outlines = self._of_outlines() if redrawn else self._extended(before.outlines)
         unread = tuple(sorted(self.unread.union(() if fresh else before.unread)))
@@ -184,5 +185,12 @@ class _Teacher:
         return replace(taught, order=tuple(order), marked=tuple(sorted(done)))
 
 
-def _digest(*items: object) -> str:
-    return hashlib.sha256(repr(items).encode()).hexdigest()[:16]
+def _bases(marked: Marked) -> dict[str, Any]:
+    """Hashes of the hand work that each lesson follows from."""
+    work, points, excluded = marked.work, marked.points, sorted(marked.work.excluded)
+    placed = [(key, entry.place) for key, entry in work.points.items() if entry.state == "placed"]
+    bases = {
+        "landmarks_basis": points and (placed, points.names, points.points.round(3).tolist(), excluded),
+        "outlines_basis": (work.maps, marked.published.inherited_map, excluded),
+    }
+    return {name: hashlib.sha256(repr(basis).encode()).hexdigest()[:16] for name, basis in bases.items()}

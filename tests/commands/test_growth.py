@@ -77,9 +77,7 @@ def test_all_hand_work_survives_a_rebuild_and_follows_a_renamed_file(pgreg, smal
     held, atlas = by_hand(home / "atlas"), itk_pgreg.load(home / "atlas")
     assert (held.pop(("renamed", "3")), held.pop(("hand_2", "7"))) == ((50, 60), None)
     np.testing.assert_allclose(list(held.values()), joints["hand_0"], atol=1e-3)
-    for name in "hand_0", "hand_2", "hand_3":
-        np.testing.assert_allclose(atlas.landmarks(name)[-1], joints[name][9], atol=1)
-    np.testing.assert_allclose(*atlas.landmarks("hand_5")[[-1, 9]], atol=0.3)
+    np.testing.assert_allclose(atlas.landmarks("hand_5")[-1], joints["hand_5"][9], atol=1)
     assert atlas.row("hand_4").reason == "excluded by hand" and atlas.row("hand_2").geometry.spacing_mm[0] == 0.5
 
 

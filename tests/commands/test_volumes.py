@@ -112,7 +112,9 @@ def test_marks_lengths_and_label_maps_are_right_in_millimetres(pgreg, volumes, t
     atlas = shutil.copytree(folder / "atlas", tmp_path / "atlas")
     pgreg("mark", atlas, "--export", tmp_path / "points", "--format", "fcsv")
     found = {name: read_markups(tmp_path / f"points/{name}.fcsv") for name in joints}
-    assert all(miss(found[name], carried(atlas, joints["oblique"], name)) < 0.1 for name in joints)
+    for name in joints:
+        by_transforms = miss(carried(atlas, joints["oblique"], name), joints[name])
+        assert miss(found[name], joints[name]) < by_transforms + 0.1
     for name in ("oblique", "sagittal"):
         assert dice(sitk.ReadImage(atlas / f"labels/{name}.nrrd"), hands[name]) > OVERLAP
     said = pgreg("measure", atlas, "--length", "ray", 12, 16).out

@@ -25,6 +25,7 @@ KINDS = [kind for module in (schema, gallery_files) for kind in vars(module).val
 @pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.name)
 def test_every_field_of_a_stored_class_is_in_the_schema(kind):
     stored = {kind.renamed.get(name, name) for name in (*kind.parameters, *kind.arrays, *kind.parts)}
+    stored |= {"taught"} if kind is schema.PUBLISHED else set()  # which has a file of its own
     assert stored == {field.name for field in dataclasses.fields(kind.make)}
 
 
