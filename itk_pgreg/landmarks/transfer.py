@@ -19,8 +19,8 @@ DOUBT = 0.03
 """A landmark whose expected error is greater is doubtful."""
 NEIGHBOURHOOD, ALONE = 0.05, 0.3
 """How far a correction carries to its image's other landmarks, and the share of its square that is its own."""
-BESIDE = 0.07
-"""A landmark that matches less than is usual is doubtful this near a place that matches nothing."""
+BESIDE, PATCH = 0.07, 6
+"""A landmark that matches less than is usual is doubtful this near so many nodes that match nothing."""
 USUAL = 0.8
 """A place matches as well as is usual with this share of the set's correlation there."""
 CLEAR = 0.6
@@ -94,9 +94,9 @@ def _error_at(model: Model, correlation: np.ndarray) -> np.ndarray:
 
 def _beside_unmatched(model: Model, fit: Fit, points: np.ndarray) -> np.ndarray:
     """Where part of an object is missing, its last landmark is drawn to the stump, and half matches there."""
-    places = np.argwhere(fit.local < UNMATCHED) * model.schedule.judge.spacing
+    places = np.argwhere((fit.local < UNMATCHED) & (model.statistics.usual > CLEAR)) * model.schedule.judge.spacing
     gaps = np.linalg.norm(points[:, None] - places, axis=-1)
-    return (gaps < BESIDE * affine.side_of(model.frame)).any(1)
+    return (gaps < BESIDE * affine.side_of(model.frame)).sum(1) >= PATCH
 
 
 def _drawn_along(places: np.ndarray, errors: np.ndarray, held: np.ndarray, moves: np.ndarray) -> np.ndarray:

@@ -35,7 +35,7 @@ USUAL = Signs(0.0, 1.5, 0.0, 0.0, 0.0, 0.5)
 """The powers with which error grows: of a sign beyond what is usual for its point, and of that usual value."""
 SLIDING, MISSES = 0.3, 0.65
 """The same for how freely the point can slide along an edge, and for how far the marked images missed it."""
-UNUSUAL, HARMLESS = 2.7, 0.004
+UNUSUAL, HARMLESS = 3.0, 0.004
 """A point is doubtful with this many times the set's median expected error, if that is over this share of the side."""
 TELLING = 0.15
 """A sign that adds less than this to the logarithm of the error is not the reason."""
