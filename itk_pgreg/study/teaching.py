@@ -75,9 +75,8 @@ class _Teacher:
 
     def taught(self) -> Marked:
         marked, before = self.marked, self.marked.taught
-        if (
-            not before.landmarks_basis and marked.published.after >= 0
-        ):  # what was stored untaught stays until it changes
+        # A result that was stored without lessons keeps its landmarks until its marks change.
+        if not before.landmarks_basis and marked.published.after >= 0:
             before = replace(before, **_bases(marked.as_published()))
         taught = replace(before, **_bases(marked))
         regained = any(self._original(name).open() for name in before.unread if name in marked.geometries)

@@ -13,6 +13,8 @@ from itk_pgreg.teaching.patches import CELLS, SCALES, spectra
 
 MOST_SAMPLES = 120_000_000
 """In all patches together. Beyond it, the later teachers are not shown."""
+MOST_POINTS = {2: 600, 3: 100}
+"""The later points get no detector. This bounds the memory and the time for each image."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,7 @@ def school(
     `misses` ``(teachers, n, D)`` are NaN where unknown, and are in the `usual` miss of each point.
     """
     dimension, shown = misses.shape[-1], weights > 0
+    shown[:, MOST_POINTS[dimension] :] = False
     marked = np.array([np.isfinite(each.marks[:, 0]) for each in teachers], bool).reshape(shown.shape)
     samples = (shown * (1 + marked)).sum(1).cumsum() * len(SCALES) * (2 * CELLS[dimension]) ** dimension
     shown &= (samples[:, None] <= MOST_SAMPLES) & (shown.sum(0) >= FEWEST)

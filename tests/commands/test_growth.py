@@ -68,7 +68,7 @@ def small(small_once, tmp_path):
 def test_all_hand_work_survives_a_rebuild_and_follows_a_renamed_file(pgreg, small):
     home, joints = small
     atlas = itk_pgreg.load(home / "atlas")
-    atlas.mark({"atlas.nrrd": {"drawn": atlas.landmarks("atlas.nrrd")[9]}})
+    atlas.mark({"atlas.nrrd": {"drawn": atlas.landmarks("atlas.nrrd")[10]}})
     atlas.calibrate({"hand_2": 0.5})
     atlas.exclude("hand_4")
     edit(home / "atlas/landmarks.csv", {("hand_2", "7"): {"x": "", "y": ""}})
@@ -77,7 +77,7 @@ def test_all_hand_work_survives_a_rebuild_and_follows_a_renamed_file(pgreg, smal
     held, atlas = by_hand(home / "atlas"), itk_pgreg.load(home / "atlas")
     assert (held.pop(("renamed", "3")), held.pop(("hand_2", "7"))) == ((50, 60), None)
     np.testing.assert_allclose(list(held.values()), joints["hand_0"], atol=1e-3)
-    np.testing.assert_allclose(atlas.landmarks("hand_5")[-1], joints["hand_5"][9], atol=1)
+    np.testing.assert_allclose(atlas.landmarks("hand_5")[-1], joints["hand_5"][10], atol=1)
     assert atlas.row("hand_4").reason == "excluded by hand" and atlas.row("hand_2").geometry.spacing_mm[0] == 0.5
 
 
