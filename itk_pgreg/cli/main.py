@@ -11,7 +11,7 @@ from itk_pgreg import __version__
 from itk_pgreg.cli.terminal import say
 from itk_pgreg.errors import InputError
 
-COMMANDS = ("register", "mark", "add", "label", "measure", "evaluate", "warp", "convert", "align", "match", "demo")
+COMMANDS = ("register", "mark", "add", "label", "measure", "evaluate", "warp", "convert", "align", "match", "group", "demo")
 
 
 def build_parser() -> argparse.ArgumentParser:
