@@ -7,6 +7,7 @@ lazy from itk_pgreg.api.align import align
 lazy from itk_pgreg.api.atlas import Atlas, load
 lazy from itk_pgreg.api.convert import convert
 lazy from itk_pgreg.api.evaluate import evaluate
+lazy from itk_pgreg.api.group import group
 lazy from itk_pgreg.api.itk_filter import AtlasResampleImageFilter
 lazy from itk_pgreg.api.itk_method import GroupwiseRegistrationMethod
 lazy from itk_pgreg.api.match import Gallery, match
@@ -27,6 +28,7 @@ __all__ = [
     "align",
     "convert",
     "evaluate",
+    "group",
     "load",
     "match",
     "read_image",

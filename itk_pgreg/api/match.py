@@ -1,11 +1,12 @@
 """Recognition of individuals by their pattern."""
 
 import os
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
@@ -18,11 +19,14 @@ from itk_pgreg.io.folder import refuse_existing
 from itk_pgreg.retrieval.answers import Answer, Candidate, Spare, Unused
 from itk_pgreg.retrieval.by_spots import SpotGallery
 from itk_pgreg.retrieval.by_strips import StripGallery
+from itk_pgreg.retrieval.calibration import Calibration, Chance
+from itk_pgreg.retrieval.pile import Search, decoy_count, measure_chance
 from itk_pgreg.study.gallery_files import SavedGallery, read_gallery, write_gallery
 from itk_pgreg.study.photographs import Guides, Photograph, names_of
+from itk_pgreg.study.sources import Source
 
 METHODS: dict[str, Any] = {"spots": SpotGallery, "cascade": StripGallery}
-"""Each has ``describe``, ``build`` and ``rank``, and a default ``recipe``, ``SHORTLIST``, ``CURVE``, ``THRESHOLD``."""
+"""Each has ``describe``, ``build``, ``is_image``, ``rank``, and a default ``recipe``, ``SHORTLIST`` and ``CURVE``."""
 THUMBNAIL = 200
 
 
@@ -40,19 +44,30 @@ class _Search:
     method: str
     content: Any
     names: tuple[str, ...]
+    by_file_name: Mapping[str, list[int]]
     top: int
     shortlist: int
     curve: Curve
-    threshold: float
 
     def __call__(self, photograph: Photograph) -> Answer | Unused:
         query = _describe(self.method, self.content.recipe, photograph)
         if isinstance(query, Unused):
             return query
-        hits = self.content.rank(query, self.top, self.shortlist, self.curve)
+        name = photograph.source.name
+        itself = [k for k in self.by_file_name.get(PurePosixPath(name).name, ()) if self.content.is_image(query, k)]
+        hits = self.content.rank(query, self.top, self.shortlist, self.curve, itself)
+        if not hits:
+            return Unused(name, "skipped", "the gallery holds no photograph but this one")
         candidates = tuple(Candidate(self.names[hit.image], hit.score, hit.comparison) for hit in hits)
         thumbnail = query.pattern.reduced(max(query.pattern.pixels.shape) / THUMBNAIL).pixels
-        return Answer(photograph.source.name, candidates, hits[0].score < self.threshold, thumbnail)
+        return Answer(name, candidates, False, thumbnail)
+
+
+def _judged(answer: Answer, calibration: Calibration | None, threshold: float) -> Answer:
+    candidates = answer.candidates
+    if calibration:
+        candidates = tuple(replace(one, probability=calibration.probability(one.score)) for one in candidates)
+    return replace(answer, candidates=candidates, probably_new=candidates[0].score < threshold)
 
 
 class Gallery:
@@ -69,6 +84,7 @@ class Gallery:
     names : the images that it holds.
     unused : the inputs that were blank or unreadable. They are not saved.
     spare : the masks and midlines of the last `add` that name none of its images.
+    content, sources : the described images, and the files behind those that were read from files.
     """
 
     def __init__(self, images: Any = None, *, method: str = "spots", **options: Any) -> None:
@@ -78,8 +94,10 @@ class Gallery:
         self.names: tuple[str, ...] = ()
         self.unused: tuple[Unused, ...] = ()
         self.spare: tuple[Spare, ...] = ()
-        self._content: Any = None
+        self.content: Any = None
+        self.sources: dict[str, Source] = {}
         self._paths: list[str] = []
+        self._chances: dict[tuple, Chance] = {}
         if images is not None:
             self.add(images, **options)
 
@@ -100,7 +118,7 @@ class Gallery:
 
         Parameters
         ----------
-        masks : images named like the photographs, non-zero on the body. Without one, a plain backdrop is
+        masks : images named like the photographs, non-zero on the body. Without one, the backdrop is
             removed if there is one.
         midlines : for ``cascade``, a table ``image,x,y`` or a mapping from names to points, in order along
             the body. Without them the midline is found from the mask.
@@ -110,7 +128,7 @@ class Gallery:
         if taken := set(self.names).intersection(one.source.name for one in photographs):
             raise InputError(f"the gallery already holds an image called {min(taken)}; give the new one another name")
         kind = METHODS[self.method]
-        recipe = (self._content or kind).recipe
+        recipe = (self.content or kind).recipe
         with Workers(threads, observer, executor) as workers, workers.stage("gallery", len(photographs)):
             described = list(workers.distribute(partial(_describe, self.method, recipe), photographs))
             usable = {
@@ -119,9 +137,10 @@ class Gallery:
             unused = tuple(item for item in described if isinstance(item, Unused))
             if not usable and not self.names:
                 raise InputError(f"the gallery has no image that can be used; {unused[0].image}: {unused[0].reason}")
-            content = kind.build(list(usable.values()), recipe, self._content) if usable else self._content
-        self._content, self.names, self.unused = content, (*self.names, *usable), self.unused + unused
+            content = kind.build(list(usable.values()), recipe, self.content) if usable else self.content
+        self.content, self.names, self.unused = content, (*self.names, *usable), self.unused + unused
         self._paths += [path for one in photographs for path in names_of(one.source)[:-1]]
+        self.sources |= {one.source.name: one.source for one in photographs if one.source.files}
         self.spare = guides.spare(self._inputs)
         return self
 
@@ -139,30 +158,42 @@ class Gallery:
         observer: Observer | None = None,
         executor: Executor | None = None,
     ) -> Matches:
-        """Rank the gallery for each query. `masks` and `midlines` are as for `add`.
+        """Rank the gallery for each query, without the query itself. `masks` and `midlines` are as for `add`.
 
         Parameters
         ----------
         top : how many images to list for each query.
         shortlist : the most images that are aligned and scored in full. With 0 the first stage ranks
-            alone, and no query is called new unless `threshold` is given.
+            alone: there are no scores, and no query is called new.
         curve : the ``(cutoff, order)`` of equation 13, or what `Matches.learn_curve` gave. A later cutoff
             forgives more local deformations.
-        threshold : a query whose best score is lower is probably new.
+        threshold : a query whose best score is lower is probably new. By default it is the score whose
+            probability is a half; ``cascade`` has no probabilities, and a fixed threshold.
         """
         self._check_filled()
         defaults = METHODS[self.method]
         shortlist = defaults.SHORTLIST if shortlist is None else shortlist
-        threshold = (defaults.THRESHOLD if shortlist else 0.0) if threshold is None else threshold
-        if top < 1 or shortlist < 0 or not threshold >= 0:
+        if top < 1 or shortlist < 0 or not (threshold or 0) >= 0:
             raise InputError("top must be 1 or more, and shortlist and threshold 0 or more")
         curve = defaults.CURVE if curve is None else _as_curve(curve)
-        search = _Search(self.method, self._content, self.names, top, shortlist, curve, threshold)
+        by_file_name = defaultdict(list)
+        for number, name in enumerate(self.names):
+            by_file_name[PurePosixPath(name).name].append(number)
+        search = _Search(self.method, self.content, self.names, by_file_name, max(top, shortlist), shortlist, curve)
         guides = self._guides(masks, midlines)
         photographs = guides.photographs(queries)
-        with Workers(threads, observer, executor) as workers, workers.stage("queries", len(photographs)):
-            found = list(workers.distribute(search, photographs))
-        answers = tuple(item for item in found if isinstance(item, Answer))
+        with Workers(threads, observer, executor) as workers:
+            chance = self._chance(len(photographs), shortlist, curve, workers)
+            with workers.stage("queries", len(photographs)):
+                found = list(workers.distribute(search, photographs))
+        ranked = [item for item in found if isinstance(item, Answer)]
+        scores = [one.score for answer in ranked for one in answer.candidates]
+        calibration = Calibration.of(chance, scores, len(ranked)) if chance else None
+        if threshold is None:
+            threshold = calibration.score_at(0.5) if calibration else StripGallery.THRESHOLD if shortlist else 0.0
+        answers = tuple(
+            _judged(replace(one, candidates=one.candidates[:top]), calibration, threshold) for one in ranked
+        )
         unused = tuple(item for item in found if isinstance(item, Unused))
         return Matches(answers, unused, self.names, self.unused, self.method, threshold, guides.spare(self._inputs))
 
@@ -170,7 +201,7 @@ class Gallery:
         """Write one ``.npz`` file, which holds all that a search needs, the images' grey pixels included."""
         self._check_filled()
         check_gallery_path(Path(path), overwrite)
-        write_gallery(Path(path), SavedGallery(self.method, self.names, self._content))
+        write_gallery(Path(path), SavedGallery(self.method, self.names, self.content))
 
     @classmethod
     def load(cls, path: str | os.PathLike) -> Gallery:
@@ -196,6 +227,15 @@ class Gallery:
     def _inputs(self) -> list[str]:
         """Every name by which a mask or a midline may mean one of its inputs."""
         return [*self._paths, *self.names, *(unused.image for unused in self.unused)]
+
+    def _chance(self, queries: int, shortlist: int, curve: Curve, workers: Workers) -> Chance | None:
+        """What strangers score here. It is measured once for a gallery of this size."""
+        if self.method != "spots" or not shortlist:
+            return None
+        decoys = decoy_count(queries, len(self))
+        if (key := (len(self), decoys, shortlist, curve)) not in self._chances:
+            self._chances[key] = measure_chance(Search(self.content, shortlist, curve), decoys, workers)
+        return self._chances[key]
 
     def _check_filled(self) -> None:
         if not self.names:

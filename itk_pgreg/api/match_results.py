@@ -12,7 +12,7 @@ from itk_pgreg.cascade.scoring import Curve, learn_curve
 from itk_pgreg.errors import InputError
 from itk_pgreg.io.folder import refuse_existing
 from itk_pgreg.io.tables import write_table
-from itk_pgreg.retrieval.answers import Ranked
+from itk_pgreg.retrieval.answers import Candidate, Ranked
 from itk_pgreg.retrieval.performance import Performance
 from itk_pgreg.study.photographs import individuals_of, read_identities
 
@@ -24,28 +24,33 @@ def verdicts_path(ranks: Path) -> Path:
     return ranks.with_name(f"{ranks.stem}.images.csv")
 
 
+def _numbers(candidate: Candidate) -> dict[str, object]:
+    return {"score": candidate.score, "probability": candidate.probability}
+
+
 class Matches(Ranked):
     """The answers as tables, and their scores against known identities."""
 
     def rows(self) -> Iterator[dict[str, object]]:
-        """The table ``query,rank,image,score``."""
+        """The table ``query,rank,image,score,probability``."""
         for answer in self.answers:
             for rank, candidate in enumerate(answer.candidates, 1):
-                yield {"query": answer.query, "rank": rank, "image": candidate.image, "score": candidate.score}
+                yield {"query": answer.query, "rank": rank, "image": candidate.image} | _numbers(candidate)
 
     def save(self, path: str | os.PathLike, *, overwrite: bool = False) -> None:
         """Write the ranks, and beside them the verdict on each query and on each input that was not used."""
         ranks = Path(path)
         for file in ranks, verdicts_path(ranks):
             refuse_existing(file, overwrite)
-        write_table(ranks, ("query", "rank", "image", "score"), self.rows())
-        write_table(verdicts_path(ranks), ("image", "role", "status", "reason", "best", "score"), self._verdicts())
+        write_table(ranks, ("query", "rank", "image", "score", "probability"), self.rows())
+        columns = "image", "role", "status", "reason", "best", "score", "probability"
+        write_table(verdicts_path(ranks), columns, self._verdicts())
 
     def _verdicts(self) -> Iterator[dict[str, object]]:
         for answer in self.answers:
             best = answer.candidates[0]
-            row: dict[str, object] = {"image": answer.query, "role": "query", "best": best.image, "score": best.score}
-            reason = f"probably new: no score reaches {self.threshold:g}"
+            row = _numbers(best) | {"image": answer.query, "role": "query", "best": best.image}
+            reason = f"probably new: no score reaches {self.threshold:.3g}"
             yield row | ({"status": "new", "reason": reason} if answer.probably_new else {"status": "matched"})
         for role, inputs in ("query", self.unused_queries), ("gallery", self.unused_gallery):
             yield from ({**vars(unused), "role": role} for unused in inputs)

@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("gallery", type=Path, metavar="GALLERY", help="a folder of known animals, or a saved gallery (.npz)")
     add("queries", type=Path, nargs="*", metavar="QUERIES", help="files and folders of animals to look up")
-    add_output(parser, "ranks.csv", "the table query,rank,image,score", required=False)
+    add_output(parser, "ranks.csv", "the table query,rank,image,score,probability", required=False)
     add("--method", choices=("spots", "cascade"), help="spots (default), or the paper's pipeline")
     add("--add", type=Path, action="append", metavar="IMAGES", help="a file or folder to add to the gallery first")
     add("--save-gallery", type=Path, metavar="FILE.npz", help="save the gallery, to use it again without the images")
@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--midlines", type=Path, metavar="FILE", help="cascade: a table image,x,y of points along each body")
     add("--top", type=positive, default=100, metavar="N", help="images to list for each query (default: 100)")
     add("--shortlist", type=int, metavar="N", help="the most images to align in full (default: 12; cascade: 20)")
-    add("--threshold", type=float, metavar="SCORE", help="a lower best score means new (default: 4.5; cascade: 0.38)")
+    add("--threshold", type=float, metavar="SCORE", help="a lower best score means new (default: at even odds)")
     add("--curve", type=float, nargs=2, metavar=("CUTOFF", "ORDER"), help="the weighting of the cascade's errors")
     add("--identities", type=Path, metavar="FILE", help="a table image,individual: score the ranks, and learn a curve")
     add_threads(parser)

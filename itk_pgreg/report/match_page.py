@@ -11,7 +11,7 @@ from PIL import Image, ImageOps
 lazy from matplotlib.figure import Figure
 
 from itk_pgreg.io.folder import write_bytes
-from itk_pgreg.retrieval.answers import Ranked
+from itk_pgreg.retrieval.answers import Candidate, Ranked
 from itk_pgreg.retrieval.performance import Performance
 
 SHOWN = 3
@@ -25,6 +25,13 @@ def _photograph(grey: np.ndarray) -> str:
     content = io.BytesIO()
     ImageOps.autocontrast(Image.fromarray(grey), 0.5).save(content, "JPEG", quality=85)
     return _inline(content, "jpeg")
+
+
+def _verdict(candidate: Candidate) -> str:
+    if np.isnan(candidate.score):
+        return "not compared"
+    probability = "" if np.isnan(candidate.probability) else f", probability {candidate.probability:.2f}"
+    return f"score {candidate.score:.3g}{probability}"
 
 
 def _curves(performance: Performance) -> str:
@@ -49,10 +56,10 @@ def write_match_page(
     Where identities are known, `performance` adds the curves and `judged` says which candidates are right.
     """
     pages = Environment(loader=PackageLoader("itk_pgreg", "report"), autoescape=True, trim_blocks=True)
-    pages.filters.update(photograph=_photograph, curves=_curves)
+    pages.filters.update(photograph=_photograph, curves=_curves, verdict=_verdict)
     page = pages.get_template("match_page.html").render(
         matches=matches,
-        answers=sorted(matches.answers, key=lambda answer: answer.candidates[0].score),
+        answers=sorted(matches.answers, key=lambda answer: np.nan_to_num(answer.candidates[0].score)),
         performance=performance,
         judged=judged,
         shown=SHOWN,

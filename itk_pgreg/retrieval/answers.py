@@ -26,11 +26,15 @@ class Spare:
 
 @dataclass(frozen=True)
 class Candidate:
-    """A gallery image and its score, for which higher is better. Only the short list has a `comparison`."""
+    """A gallery image, its score, for which higher is better, and the `probability` that it is the same animal.
+
+    Only the short list is compared. The others have NaN for both numbers, and no `comparison`.
+    """
 
     image: str
     score: float
     comparison: Comparison | None
+    probability: float = np.nan
 
 
 @dataclass(frozen=True)

@@ -92,20 +92,22 @@ class StripGallery:
         projections = known + [axes @ _whole(strip, recipe) for strip in strips[len(known) :]]
         return cls(strips, examples, axes, np.array(projections), recipe)
 
-    def rank(self, query: Strip, count: int, shortlist: int, curve: Curve) -> list[Hit]:
-        """The best `count` images. The query is tried both ways up, since a midline has no head or tail."""
+    def is_image(self, query: Strip, image: int) -> bool:
+        return np.array_equal(query.pixels, self.strips[image])
+
+    def rank(self, query: Strip, count: int, shortlist: int, curve: Curve, barred: Sequence[int] = ()) -> list[Hit]:
+        """The best `count` images but for the `barred`. A midline has no head or tail, so both ways up are tried."""
         ways = query.pixels, query.pixels[::-1, ::-1]
         projected = np.concatenate([responses(way, TRIMS, self.recipe) @ self.axes.T for way in ways])
         cosines = projected @ self.projections.T
         cosines /= np.linalg.norm(self.projections, axis=1) + 1e-12
         order = np.argsort(-cosines.max(0), kind="stable")
-        compared = []
+        order, compared = order[~np.isin(order, barred)], []
         for image in order[:shortlist].tolist():
             way, trim = divmod(int(cosines[:, image].argmax()), len(TRIMS))
             trimmed = np.pad(ways[way], [(0, 1), (0, 0)])[_rows(TRIMS, len(query.pixels))[trim]]
             compared.append(self._compare(trimmed, image, curve))
-        rest = order[shortlist:count]
-        return merge(compared, rest, np.maximum(cosines.max(0)[rest], 0))[:count]
+        return merge(compared, order[shortlist:count])[:count]
 
     def _compare(self, strip: np.ndarray, image: int, curve: Curve) -> Hit:
         """The score is one less the weighted error: a correlation."""

@@ -17,7 +17,7 @@ TEXTURE = (0.8, 3.5, 4.0, 0.3)
 
 @dataclass(frozen=True)
 class Comparison:
-    """The error sequence of a pair, and the compared region of each as bytes, the candidate's aligned.
+    """The error sequence of a pair, and the compared region of each as bytes, aligned to each other.
 
     An error of 0 is a perfect fit, and 1 is that of unrelated patterns.
     """

@@ -69,11 +69,6 @@ class Shared:
     cosines: np.ndarray
     unit: float
 
-    @property
-    def evidence(self) -> float:
-        """The number of perfect matches that these are worth."""
-        return float(np.maximum(self.cosines - CHANCE, 0).sum() / (1 - CHANCE))
-
 
 def grow(query: Spots, other: Spots, shared: Shared, recipe: SpotRecipe) -> Shared | None:
     """Match the spots near the `shared` ones, bend `other` to fit, and go on outward. None if that fails."""

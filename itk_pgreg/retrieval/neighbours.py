@@ -18,9 +18,9 @@ SETTLED = 0.004
 @kernel
 def _scan(
     queries: np.ndarray, askers: np.ndarray, cells: np.ndarray, codes: np.ndarray, starts: np.ndarray,
-    products: np.ndarray, found: np.ndarray, columns: tuple,
+    owners: np.ndarray, allowed: np.ndarray, products: np.ndarray, found: np.ndarray, columns: tuple,
 ) -> None:  # fmt: skip
-    """Keep each query's largest products, in falling order, over the cells that it asks for.
+    """Keep each query's largest products, in falling order, over the cells that it asks for and the `allowed` owners.
 
     `columns` is as long as a code. A tuple's length is known when compiling, so the product's loop is unrolled.
     """
@@ -32,7 +32,7 @@ def _scan(
             code, product = codes[member], int32(0)
             for i in range(len(columns)):
                 product = int32(product + int32(query[i]) * int32(code[i]))
-            if product > best[last]:
+            if product > best[last] and allowed[owners[member]]:
                 place = last
                 while place > 0 and best[place - 1] < product:
                     best[place], members[place] = best[place - 1], members[place - 1]
@@ -74,24 +74,27 @@ class Cells:
 
 @dataclass(frozen=True)
 class InvertedFile:
-    """Codes of the length `scale`, searched cell by cell."""
+    """Codes of the length `scale`, and the image that owns each, searched cell by cell."""
 
     codes: np.ndarray
+    owners: np.ndarray
     cells: Cells
     scale: float
 
     @cached_property
-    def _by_cell(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _by_cell(self) -> tuple[np.ndarray, ...]:
         order = np.argsort(self.cells.of_code, kind="stable")
-        return order, self.codes[order], np.searchsorted(self.cells.of_code[order], range(len(self.cells.centres) + 1))
+        starts = np.searchsorted(self.cells.of_code[order], range(len(self.cells.centres) + 1))
+        return order, self.codes[order], self.owners[order], starts
 
-    def search(self, queries: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """The `count` nearest codes to each query and their cosines, best first. A cosine of 0 is no code."""
-        order, codes, starts = self._by_cell
+    def search(self, queries: np.ndarray, count: int, allowed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The `count` nearest codes of `allowed` owners and their cosines, best first. A cosine of 0 is no code."""
+        order, codes, owners, starts = self._by_cell
         centres = self.cells.centres
         probes = min(len(centres), max(4, round(VISITS * len(centres) / len(codes))))
         cells = np.argpartition(queries.astype(np.float32) @ -centres.T, probes - 1, 1)[:, :probes].ravel()
         visits = np.argsort(cells, kind="stable")  # a cell is then read from memory once
         products, found = np.zeros((len(queries), count), np.int32), np.zeros((len(queries), count), np.int64)
-        _scan(queries, visits // probes, cells[visits], codes, starts, products, found, (0,) * codes.shape[1])
+        columns = (0,) * codes.shape[1]
+        _scan(queries, visits // probes, cells[visits], codes, starts, owners, allowed, products, found, columns)
         return order[found], products / self.scale**2

@@ -27,14 +27,14 @@ class Performance:
     def of(
         cls, scores: Sequence[np.ndarray], right: Sequence[np.ndarray], mates: np.ndarray, pairs: int
     ) -> Performance:
-        """From each query's falling `scores` and which of them are `right`.
+        """From each query's falling `scores`, where NaN is the lowest, and which of them are `right`.
 
         `mates` counts each query's right images in the whole gallery, and `pairs` counts all pairs, so
         that those too poor to be listed are not forgotten.
         """
         firsts = [hits.argmax() for hits in right if hits.any()]
         rank_k = np.bincount(firsts, minlength=max(1, *map(len, right))).cumsum() / np.count_nonzero(mates)
-        falling = -np.concatenate(scores)
+        falling = -np.nan_to_num(np.concatenate(scores), nan=-1.0)
         order = np.argsort(falling, kind="stable")
         hits, last_of_tie = np.concatenate(right)[order], np.diff(falling[order], append=np.inf) > 0
         false_rates = (~hits).cumsum()[last_of_tie] / max(pairs - mates.sum(), 1)

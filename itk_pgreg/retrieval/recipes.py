@@ -10,13 +10,19 @@ import numpy as np
 
 @dataclass(frozen=True)
 class WorkingSize:
-    """How large a pattern is made."""
+    """How a pattern is cut out, and how large it is made."""
 
     body_pixels: int = 180**2
     """The area of a body that has a mask."""
     frame_pixels: int = 420**2
     """The area of a photograph in which the body may be only a part."""
     most_enlargement: float = 2.0
+    any_backdrop: bool = True
+    """Whether a busy backdrop is removed too, and the halo that blur leaves on a plain one."""
+    edge: float = 0.02
+    """The margin of a body that is left out, as a share of the root of its area."""
+    glare: float = 1.0
+    """Glare is whiter than the skin by this many times the pattern's contrast. With 0, glare stays."""
 
 
 @dataclass(frozen=True)

@@ -21,10 +21,14 @@ class SavedGallery:
     content: SpotGallery | StripGallery
 
 
-_WORKING_SIZE = {"body_pixels": int, "frame_pixels": int, "most_enlargement": float}
+_WORKING_SIZE = {
+    **dict.fromkeys(("body_pixels", "frame_pixels"), int),
+    **dict.fromkeys(("most_enlargement", "edge", "glare"), float),
+    "any_backdrop": bool,
+}
 SPOT_RECIPE = Kind(
     "spot_recipe",
-    1,
+    2,
     SpotRecipe,
     {
         **_WORKING_SIZE,
@@ -36,7 +40,7 @@ SPOT_RECIPE = Kind(
 )
 STRIP_RECIPE = Kind(
     "strip_recipe",
-    1,
+    2,
     StripRecipe,
     {
         **_WORKING_SIZE,
@@ -76,11 +80,21 @@ def read_gallery(path: Path) -> SavedGallery:
         raise InputError(f"{path}: no such file")
     try:
         with part_of_result(path):
-            return GALLERY.decode(from_archive(path, _of_version_1))
+            return GALLERY.decode(_with_present_recipe(from_archive(path, _of_version_1)))
     except NewerFormat:
         raise
     except InputError as error:
         raise InputError(f"{path}: not a saved gallery, or a damaged one") from error
+
+
+def _with_present_recipe(gallery: Component) -> Component:
+    """A recipe of version 1 removed only a plain backdrop, and left the edge and the glare."""
+    for content in gallery.parts.get("content", ()):
+        for recipe in content.parts.get("recipe", ()):
+            if recipe.version == 1:
+                recipe.version = 2
+                recipe.parameters |= {"any_backdrop": False, "edge": 0.0, "glare": 0.0}
+    return gallery
 
 
 # The parameters that version 1 left in the code. They belong to the format, and never change.
