@@ -208,7 +208,7 @@ class Gallery:
         """Read what `save` wrote."""
         saved = read_gallery(Path(path))
         gallery = cls(method=saved.method)
-        gallery.names, gallery._content = saved.names, saved.content
+        gallery.names, gallery.content = saved.names, saved.content
         return gallery
 
     @classmethod

@@ -12,6 +12,8 @@ from itk_pgreg.cli.summary import some
 from itk_pgreg.cli.terminal import add_output, add_scheduler, add_threads, running, say
 lazy from itk_pgreg.api.group import group
 lazy from itk_pgreg.api.individuals import Individuals, beside, decisions_path
+lazy from itk_pgreg.review.pairs import PairsPage
+lazy from itk_pgreg.review.serving import serve
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,6 +24,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--period", choices=("day", "month", "year"), help="the dates that make one occasion (default: day)")
     add("--probability", type=float, default=0.95, metavar="P", help="join pairs this likely (default: 0.95)")
     add("--masks", type=Path, metavar="DIR", help="masks of the bodies, named like the photographs")
+    add("--review", action="store_true", help="then confirm or reject the doubtful pairs in the browser")
+    add("--port", type=int, default=0, metavar="N", help="the port of that page (default: a free one)")
+    add("--no-browser", action="store_true", help="only print its address")
     add_threads(parser)
     add_scheduler(parser)
 
@@ -31,6 +36,10 @@ def run(arguments: argparse.Namespace) -> None:
     with running(arguments) as options:
         found = group(arguments.photographs, arguments.output, **given, **options)
     _warn(found, arguments.output)
+    if arguments.review:
+        say("Open this address in a browser. Each decision is saved at once; Finish or Ctrl-C stops the server.")
+        page = PairsPage(found)
+        serve(page.app(), arguments.port, not arguments.no_browser, page.done)
     _sum_up(found, arguments.output)
 
 

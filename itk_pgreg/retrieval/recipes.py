@@ -69,6 +69,8 @@ class SpotRecipe(WorkingSize):
 class StripRecipe(WorkingSize):
     """How a body is straightened, and which responses of its strip the principal axes combine."""
 
+    edge: float = 0.0
+    """The midline is found from the whole outline."""
     shape: tuple[int, int] = (128, 40)
     trunk: float = 0.5
     """The trunk is where the body has at least this share of its greatest width. Limbs and tail are thinner."""

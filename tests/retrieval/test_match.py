@@ -51,8 +51,34 @@ def test_known_animals_are_found_and_others_are_new(gallery):
     assert best(matches) == {"1.png": "1.png", "4.png": "4.png", "7.png": "7.png", "50.png": None, "51.png": None}
     for answer in matches.answers:
         scores = [candidate.score for candidate in answer.candidates]
-        assert scores == sorted(scores, reverse=True)
+        compared = np.isfinite(scores).sum()
+        assert compared >= 3 and scores[:compared] == sorted(scores[:compared], reverse=True)
+        assert np.isnan([(one.score, one.probability) for one in answer.candidates[compared:]]).all()
+        assert (answer.candidates[0].probability < 0.5) == answer.probably_new
         assert sorted(candidate.image for candidate in answer.candidates) == sorted(gallery.names)
+
+
+@pytest.mark.parametrize("method", ["spots", "cascade"])
+def test_a_photograph_is_never_its_own_match(method):
+    pile = {
+        "may/1.png": images([1], 0)["1.png"],
+        "june/1.png": images([1], 1)["1.png"],
+        "2.png": images([2], 2)["2.png"],
+    }
+    matches = itk_pgreg.match(pile, pile, method=method)
+    assert best(matches) == {"may/1.png": "june/1.png", "june/1.png": "may/1.png", "2.png": None}
+    assert len(rows := list(matches.rows())) == 6 and all(row["query"] != row["image"] for row in rows)
+    alone = itk_pgreg.match({"a/2.png": pile["2.png"]}, {"2.png": pile["2.png"]}, method=method)
+    assert not alone.answers and "no photograph but this one" in alone.unused_queries[0].reason
+
+
+def test_a_score_is_the_same_in_both_directions_and_in_any_gallery(gallery):
+    known, queries = images(range(10), 0), images([1, 50], 1)
+    for answer in gallery.match(queries).answers:
+        for one in answer.candidates[:2]:
+            (back,) = itk_pgreg.match({"q": queries[answer.query]}, known[one.image]).answers[0].candidates
+            assert back.score == one.score > 0
+            np.testing.assert_array_equal(back.comparison.query, one.comparison.candidate)
 
 
 @pytest.mark.parametrize(
@@ -104,7 +130,7 @@ def test_a_gallery_is_saved_and_added_to(method, tmp_path):
     assert first.match(queries).answers[0].candidates[0].image == "0.png"
     first.save(tmp_path / "gallery.npz")
     loaded = itk_pgreg.Gallery.load(tmp_path / "gallery.npz").add(known)
-    assert list(loaded.match(queries).rows()) == list(first.add(known).match(queries).rows())
+    np.testing.assert_equal(list(loaded.match(queries).rows()), list(first.add(known).match(queries).rows()))
     assert best(loaded.match(queries)) == {"0.png": "0.png", "3.png": "3.png"}
     with pytest.raises(itk_pgreg.InputError, match="already holds an image called 1.png"):
         loaded.add(known)
@@ -130,7 +156,8 @@ def test_threads_and_executors_give_the_same_ranks(gallery):
     queries, stages = images([1, 2, 60], 1), []
     expected = list(gallery.match(queries, threads=1, observer=stages.append).rows())
     with ThreadPoolExecutor(2) as executor:
-        assert list(pickle.loads(pickle.dumps(gallery)).match(queries, executor=executor).rows()) == expected
+        found = list(pickle.loads(pickle.dumps(gallery)).match(queries, executor=executor).rows())
+    np.testing.assert_equal(found, expected)
     assert stages[-1].done == stages[-1].total == 3
 
 
@@ -150,7 +177,7 @@ def test_odd_images_are_answered_or_listed(method):
     matches = itk_pgreg.match(odd | images([0], 0), odd | images([0], 1), method=method, shortlist=3)
     assert len(matches.answers) + len(matches.unused_queries) == 9
     assert best(matches)["0.png"] == "0.png"
-    assert np.isfinite([row["score"] for row in matches.rows()]).all()
+    assert np.isfinite([row["score"] for row in matches.rows() if row["rank"] <= 3]).all()
     assert "volume" in {unused.image for unused in matches.unused_gallery}
 
 
@@ -167,7 +194,7 @@ def test_the_command_lists_what_it_cannot_rank_and_keeps_names_as_text(tmp_path)
     assert "first for 100.0%" in said and "--curve" in said and "broken.png is not ranked" in said
 
     ranks = table(tmp_path / "ranks.csv")
-    assert list(ranks[0]) == ["query", "rank", "image", "score"] and len(ranks) == 12
+    assert list(ranks[0]) == ["query", "rank", "image", "score", "probability"] and len(ranks) == 12
     assert list(ranks[0].values())[:3] == ["'=1+<img src=x>.png", "1", "1.png"]
     verdicts = {row["image"]: row["status"] for row in table(tmp_path / "ranks.images.csv")}
     assert [verdicts[f"{n}.png"] for n in ("two", "new", "broken", "blank")] == ["matched", "new", *["unreadable"] * 2]

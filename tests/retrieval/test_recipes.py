@@ -12,7 +12,7 @@ from itk_pgreg.imaging.picture import Picture
 from itk_pgreg.retrieval.pattern import Pattern
 from itk_pgreg.retrieval.recipes import SpotRecipe, StripRecipe
 
-SIZE = {"body_pixels": 150**2, "frame_pixels": 300**2, "most_enlargement": 1.6}
+SIZE = {"body_pixels": 150**2, "frame_pixels": 300**2, "most_enlargement": 1.6, "edge": 0.01, "glare": 2.0}
 OTHER = {
     "spots": SpotRecipe(
         **SIZE, small_spot=2.0, fewest_spots=200, pixels_per_spot=300, surround=7.0, local_contrast=0.4,
@@ -33,7 +33,7 @@ def images(individuals, seed):
 
 def ranks(gallery):
     answers = gallery.match(images([1, 4], 2), shortlist=3).answers
-    return [[(candidate.image, candidate.score) for candidate in answer.candidates] for answer in answers]
+    return [[(candidate.image, str(candidate.score)) for candidate in answer.candidates] for answer in answers]
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -51,5 +51,5 @@ def test_a_gallery_made_under_other_defaults_grows_and_ranks_as_it_did_under_the
 
 def test_a_pattern_has_the_recipe_s_area():
     picture = Picture.from_pixels(images([0], 0)["0"][None])
-    pattern = Pattern.cut_out(picture, replace(SpotRecipe(), body_pixels=5000))
+    pattern = Pattern.cut_out(picture, replace(SpotRecipe(), body_pixels=5000, edge=0))
     assert np.count_nonzero(pattern.pixels) == pytest.approx(5000, rel=0.1)

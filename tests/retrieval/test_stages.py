@@ -12,9 +12,10 @@ from itk_pgreg.imaging.picture import Picture
 from itk_pgreg.retrieval import votes
 from itk_pgreg.retrieval.correspondence import Shared, grow
 from itk_pgreg.retrieval.neighbours import Cells, InvertedFile
-from itk_pgreg.retrieval.pattern import Pattern, body_on_backdrop
+from itk_pgreg.retrieval.pattern import Pattern
 from itk_pgreg.retrieval.performance import Performance
 from itk_pgreg.retrieval.recipes import SpotRecipe, StripRecipe
+from itk_pgreg.retrieval.skin import body_on_backdrop
 from itk_pgreg.retrieval.spots import Spots, at_spot_size, find_spots
 from itk_pgreg.retrieval.straightening import find_midline, straighten
 
@@ -73,10 +74,16 @@ def random_codes(rng, count):
 def test_a_small_index_is_searched_exactly(count, seed):
     rng = np.random.default_rng(seed)
     codes, queries = random_codes(rng, count), random_codes(rng, 7)
-    found, cosines = InvertedFile(codes, Cells.learn(codes), SPOTS.code_scale).search(queries, 5)
-    exact = np.maximum(queries.astype(int) @ codes.T.astype(int), 0) / SPOTS.code_scale**2
+    owners, allowed = rng.integers(4, size=count, dtype=np.int32), np.array([True, False, True, True])
+    found, cosines = InvertedFile(codes, owners, Cells.learn(codes), SPOTS.code_scale).search(queries, 5, allowed)
+    exact = np.maximum(queries.astype(int) @ codes.T.astype(int), 0) * allowed[owners] / SPOTS.code_scale**2
     assert cosines == pytest.approx(-np.sort(-np.pad(exact, [(0, 0), (0, 5)]))[:, :5])
     assert np.take_along_axis(exact, found, 1)[cosines > 0] == pytest.approx(cosines[cosines > 0])
+
+
+def search_all(codes, cells, queries, count):
+    index = InvertedFile(codes, np.zeros(len(codes), np.int32), cells, SPOTS.code_scale)
+    return index.search(queries, count, np.ones(1, bool))
 
 
 def test_a_large_index_finds_near_copies_among_codes_that_were_added():
@@ -86,7 +93,7 @@ def test_a_large_index_finds_near_copies_among_codes_that_were_added():
     cells = first.extended(codes)
     assert cells.centres is first.centres
     copies = (0.8 * codes[-200:] + 0.4 * random_codes(rng, 200)).astype(np.int8)
-    found, _ = InvertedFile(codes, cells, SPOTS.code_scale).search(copies, 1)
+    found, _ = search_all(codes, cells, copies, 1)
     assert np.mean(found[:, 0] == np.arange(39_800, 40_000)) > 0.9
 
 
@@ -94,7 +101,7 @@ def test_cells_are_learnt_alike_every_time_and_from_copies_of_one_code():
     codes = random_codes(np.random.default_rng(0), 500)
     np.testing.assert_array_equal(Cells.learn(codes).centres, Cells.learn(codes).centres)
     copies = np.repeat(codes[:1], 500, 0)
-    cosines = InvertedFile(copies, Cells.learn(copies), SPOTS.code_scale).search(codes[:1], 3)[1]
+    cosines = search_all(copies, Cells.learn(copies), codes[:1], 3)[1]
     assert cosines == pytest.approx(np.ones((1, 3)), abs=0.01)
 
 
