@@ -37,7 +37,7 @@ class Pattern:
         to_picture = affine.matrix(step * np.eye(2), spans[:, 0])
         colours = picture.view_affine(to_picture, shape.tolist())[0]
         inside = sample(mask[None], affine.grid_field(to_picture, shape.tolist()))[0] > 0.99
-        if size.edge and not mask.all():
+        if size.edge:
             inside = without_edge(inside, size.edge)
         values = (without_glare(colours, inside, size.glare) if size.glare and inside.any() else colours[0])[inside]
         if not values.size or not np.ptp(values) > 1e-3:

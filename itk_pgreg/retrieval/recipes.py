@@ -33,14 +33,14 @@ class SpotRecipe(WorkingSize):
     """The scale, in pixels, at which the smaller spots of a pattern are best seen."""
     fewest_spots: int = 250
     pixels_per_spot: int = 350
-    surround: float = 6.0
+    surround: float = 8.0
     """The reach in pixels of the local mean and contrast."""
     local_contrast: float = 0.3
     """The share of contrast that is taken locally."""
     finest_scale: float = 1.2
     octaves: int = 3
     steps: int = 3
-    radii: tuple[float, ...] = (1.8, 3.3, 5.0, 7.0, 9.3)
+    radii: tuple[float, ...] = (1.7, 3.0, 4.5, 6.1, 8.0)
     """The rings of a descriptor, in units of its spot's scale."""
     ring_blur: tuple[float, ...] = (-1.0, -0.5, 0.0, 0.5, 1.2)
     """In steps of scale. Outer rings move more when the skin stretches, so they are blurred more."""
@@ -69,8 +69,10 @@ class SpotRecipe(WorkingSize):
 class StripRecipe(WorkingSize):
     """How a body is straightened, and which responses of its strip the principal axes combine."""
 
+    any_backdrop: bool = False
     edge: float = 0.0
-    """The midline is found from the whole outline."""
+    glare: float = 0.0
+    """The paper has none of these three steps."""
     shape: tuple[int, int] = (128, 40)
     trunk: float = 0.5
     """The trunk is where the body has at least this share of its greatest width. Limbs and tail are thinner."""

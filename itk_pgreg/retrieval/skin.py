@@ -12,9 +12,9 @@ HALO = 0.12
 """Blur and JPEG spread a body over its backdrop by less than this share of the root of its area."""
 WIDEST_GLARE = 0.35
 """Where more of the body than this is white, that is its colour."""
-MARKED, TINTED = 0.04, 0.5
-"""Apart from what is white, skin has a pattern if its contrast is this share of its brightness, and it correlates
-this well with the strength of its colour."""
+COLOURED, MARKED = 0.04, 0.2
+"""White is glare only on skin whose colour has this share of its strength, and whose dark marks have this share of
+the colour's."""
 
 
 def body_on_backdrop(image: np.ndarray) -> np.ndarray:
@@ -45,13 +45,18 @@ def find_body(picture: Picture) -> np.ndarray:
         return body if (figure := figure_of(picture)) is None else figure
     backdrop = np.median(image[:, ~body][:, ::7], 1)
     contrast = np.linalg.norm(image - backdrop[:, None, None], axis=0)
-    deep = ndimage.minimum_filter(body, 1 + 2 * int(HALO * np.sqrt(body.sum())))
-    return body & ndimage.binary_fill_holes((contrast > 0.5 * np.median(contrast[body])) | deep)
+    reach = int(HALO * np.sqrt(body.sum()))
+    typical = np.average(contrast[body], weights=contrast[body])  # the halo may be half of the pixels
+    sure = (contrast > 0.5 * typical) | ndimage.minimum_filter(body, 1 + 2 * reach)
+    # A spot at the edge may have the backdrop's colour, and must not leave a notch.
+    return body & ndimage.binary_fill_holes(ndimage.grey_closing(sure, 1 + 2 * (reach // 3)))
 
 
 def without_edge(inside: np.ndarray, share: float) -> np.ndarray:
     """Less a margin of this `share` of the root of its area. All animals of a kind have much the same outline."""
-    core = ndimage.distance_transform_edt(np.pad(inside, 1))[1:-1, 1:-1] > share * np.sqrt(inside.sum())
+    if inside.all():  # the frame is no outline
+        return inside
+    core = ndimage.distance_transform_edt(inside) > share * np.sqrt(inside.sum())
     return core if core.any() else inside
 
 
@@ -70,10 +75,11 @@ def without_glare(colours: np.ndarray, inside: np.ndarray, whiteness: float) -> 
     skin = inside & ~glare
     if not 0 < glare.sum() < WIDEST_GLARE * inside.sum():
         return grey
-    layers = np.stack([grey, np.hypot(*colours[1:]), skin]) * skin
+    layers = np.stack([grey * skin, skin])
     near, far = smooth(layers, 1.2), smooth(layers, 4.0)
-    marks, tints = near[:2, skin] / near[2, skin] - far[:2, skin] / far[2, skin]
-    if marks.std() <= MARKED * light or np.mean(marks * tints) <= TINTED * marks.std() * tints.std():
+    marks = np.quantile(far[0, skin] / far[1, skin] - near[0, skin] / near[1, skin], 0.95)
+    colour = np.median(np.hypot(*colours[1:, skin]))
+    if colour < COLOURED * grey[glare].max() or marks < MARKED * colour:
         return grey
     filled = near + 0.05 * far + 1e-4 * layers.mean((1, 2), keepdims=True)
-    return np.where(glare, filled[0] / filled[2], grey)
+    return np.where(glare, filled[0] / filled[1], grey)

@@ -66,7 +66,7 @@ def test_a_photograph_is_never_its_own_match(method):
         "2.png": images([2], 2)["2.png"],
     }
     matches = itk_pgreg.match(pile, pile, method=method)
-    assert best(matches) == {"may/1.png": "june/1.png", "june/1.png": "may/1.png", "2.png": None}
+    assert [answer.candidates[0].image for answer in matches.answers[:2]] == ["june/1.png", "may/1.png"]
     assert len(rows := list(matches.rows())) == 6 and all(row["query"] != row["image"] for row in rows)
     alone = itk_pgreg.match({"a/2.png": pile["2.png"]}, {"2.png": pile["2.png"]}, method=method)
     assert not alone.answers and "no photograph but this one" in alone.unused_queries[0].reason

@@ -40,9 +40,9 @@ def test_a_close_crop_of_skin_is_used_whole(seed):
     assert find_body(picture_of(grey * YELLOW)).all() and find_body(picture_of((255 - grey) * YELLOW)).all()
 
 
-def test_an_edge_is_trimmed_but_never_to_nothing():
-    assert without_edge(np.ones((100, 100), bool), 0.03).sum() == 94**2
-    assert without_edge(np.ones((1, 9000), bool), 0.03).all()
+def test_an_outline_is_trimmed_but_not_the_frame_and_never_to_nothing():
+    assert without_edge(np.pad(np.ones((100, 100), bool), [(0, 0), (5, 5)]), 0.03).sum() == 100 * 94
+    assert without_edge(np.pad(np.ones((1, 9000), bool), 1), 0.03).sum() == 9000
 
 
 def test_glare_is_filled_in():
@@ -57,9 +57,9 @@ def test_glare_is_filled_in():
 
 
 @pytest.mark.parametrize("ground", [(30, 30, 35), (120, 70, 30), (20, 60, 110)], ids=["black", "brown", "blue"])
-def test_white_spots_on_plain_skin_are_no_glare(ground):
+def test_white_spots_on_mottled_skin_are_no_glare(ground):
     spots, rng = np.clip(3 * skin(0) - 2, 0, 1)[..., None], np.random.default_rng(0)
-    shading = np.linspace(0.7, 1.1, len(spots))[:, None, None]
+    shading = (np.linspace(0.7, 1.1, len(spots))[:, None] * (1 - 0.15 * skin(1)))[..., None]
     image = shading * (np.array(ground) * (1 - spots) + 230 * spots) + rng.normal(0, 3, (*spots.shape[:2], 3))
     colours = picture_of(image).levels[0]
     np.testing.assert_array_equal(without_glare(colours, np.ones(spots.shape[:2], bool), 1.0), colours[0])
