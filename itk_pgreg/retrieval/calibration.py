@@ -18,7 +18,7 @@ CENTRE_WEIGHT, SPREAD_WEIGHT, RATE_WEIGHT = 3, 8, 10
 MEDIAN, UPPER_MEAN = 0.3665, 1.18
 """The median of the standard Gumbel distribution, and the mean excess of its upper half over that."""
 RARE = 0.05
-"""The rate of recaptures is counted over one unit of ``t``, from where chance leaves this many to a photograph."""
+"""Recaptures are counted in windows one unit of ``t`` wide, from where chance leaves this many to a photograph."""
 
 
 @dataclass(frozen=True)
@@ -46,24 +46,31 @@ class Chance:
 
 @dataclass(frozen=True)
 class Calibration:
-    """`rate` is the number of true matches that a photograph has in a unit of ``t``, just above `chance`."""
+    """`rates` are the true matches that a photograph has in a unit of ``t``, around each of the `places`."""
 
     chance: Chance
-    rate: float
+    places: np.ndarray
+    rates: np.ndarray
 
     @classmethod
     def of(cls, chance: Chance, scores: Sequence[float], photographs: int) -> Calibration:
-        """From all the `scores` of so many `photographs`."""
-        low, found = chance.usual * RARE**-chance.spread, np.array(scores, float)
-        recaptures = max(np.count_nonzero((found > low) & (found < np.e * low)) - RARE * photographs, 0)
-        return cls(chance, float((recaptures + RATE_WEIGHT * USUAL_RATE) / (photographs + RATE_WEIGHT)))
+        """From all the `scores` of so many `photographs`. The rates never fall, so no higher score is less likely."""
+        logs = np.sort(np.log([score for score in scores if score > 0]))
+        lows = chance.centre - chance.spread * np.log(RARE) + np.linspace(0, 3, 31)
+        counts = np.searchsorted(logs, lows + 1) - np.searchsorted(logs, lows)
+        recaptures = np.maximum(counts - photographs * np.exp((chance.centre - lows) / chance.spread), 0)
+        rates = (recaptures + RATE_WEIGHT * USUAL_RATE) / (photographs + RATE_WEIGHT)
+        return cls(chance, lows + 0.5, np.maximum.accumulate(rates))
 
     def probability(self, score: float) -> float:
-        """The odds are the density of true matches over that of strangers. NaN stays NaN."""
-        with np.errstate(divide="ignore"):
-            above = (np.log(score) - self.chance.centre) / self.chance.spread
-        return float(expit(above + np.log(self.rate * self.chance.spread)))
+        """NaN stays NaN."""
+        return float(expit(self._log_odds(np.log(score)))) if score > 0 else score
 
     def score_at(self, probability: float) -> float:
-        above = logit(probability) - np.log(self.rate * self.chance.spread)
-        return float(np.exp(self.chance.centre + self.chance.spread * above))
+        logs = np.r_[-100, self.places, 100]
+        return float(np.exp(np.interp(logit(probability), self._log_odds(logs), logs)))
+
+    def _log_odds(self, logs: np.ndarray) -> np.ndarray:
+        """Of the density of true matches over that of strangers."""
+        rates = np.interp(logs, self.places, np.log(self.rates))
+        return rates + (logs - self.chance.centre) / self.chance.spread + np.log(self.chance.spread)

@@ -33,7 +33,7 @@ class SpotRecipe(WorkingSize):
     """The scale, in pixels, at which the smaller spots of a pattern are best seen."""
     fewest_spots: int = 250
     pixels_per_spot: int = 350
-    surround: float = 8.0
+    surround: float = 6.0
     """The reach in pixels of the local mean and contrast."""
     local_contrast: float = 0.3
     """The share of contrast that is taken locally."""

@@ -33,6 +33,12 @@ def test_probabilities_are_the_share_of_true_matches(centre, spread, recaptured)
     assert calibration.probability(0.0) == 0 and np.isnan(calibration.probability(np.nan))
 
 
+def test_a_gap_above_chance_casts_no_doubt_on_the_matches_beyond_it():
+    calibration = Calibration.of(Chance(0.9, 0.24), np.geomspace(14, 60, 400), 143)
+    said = [calibration.probability(score) for score in (3, 6, 10, 14, 60, 900)]
+    assert said == sorted(said) and said[1] < 0.1 and said[3] > 0.99
+
+
 @seeded
 @given(st.lists(links, max_size=14), st.lists(links, max_size=4))
 def test_links_join_in_turn_unless_that_would_unite_a_pair_that_is_apart(joined, apart):
