@@ -35,6 +35,10 @@ class Decision:
     second: str
     same: bool | None
 
+    def __post_init__(self) -> None:
+        if self.same not in WORDS:
+            raise InputError(f"a decision is True, False or None, not {self.same!r}")
+
 
 def read_decisions(path: Path) -> list[Decision]:
     with naming(path):

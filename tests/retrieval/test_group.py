@@ -91,6 +91,7 @@ def test_a_decision_that_contradicts_others_changes_nothing(gallery, tmp_path):
         ({"probability": 1}, "", "between 0 and 1"),
         ({"period": "day"}, "", "a period needs occasions"),
         ({"occasions": {"x.png": 1}}, "", "none of its names is that of a photograph"),
+        ({"decisions": [("b", "c", "no")]}, "", "True, False or None, not 'no'"),
         ({}, "b,c,perhaps", "who.decisions.csv: line 2: the decision is 'perhaps'"),
         ({}, "a.png,c,same", "who.decisions.csv: 'a.png' could be june/a.png or may/a.png"),
         ({}, "b,may/b.png,same", "are one photograph"),

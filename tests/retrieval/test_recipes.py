@@ -11,6 +11,7 @@ from itk_pgreg.datasets.animals import animal
 from itk_pgreg.imaging.picture import Picture
 from itk_pgreg.retrieval.pattern import Pattern
 from itk_pgreg.retrieval.recipes import SpotRecipe, StripRecipe
+from itk_pgreg.study.components import from_archive, to_archive
 
 SIZE = {"body_pixels": 150**2, "frame_pixels": 300**2, "most_enlargement": 1.6, "edge": 0.01, "glare": 2.0}
 OTHER = {
@@ -47,6 +48,18 @@ def test_a_gallery_made_under_other_defaults_grows_and_ranks_as_it_did_under_the
     assert [listed[0][0] for listed in expected] == ["1", "4"]
     assert ranks(itk_pgreg.Gallery.load(tmp_path / "gallery.npz").add(later)) == expected
     assert ranks(itk_pgreg.Gallery(first, method=method).add(later)) != expected
+
+
+def test_a_gallery_with_a_recipe_of_version_1_keeps_edges_and_glare(monkeypatch, tmp_path):
+    plain = SpotRecipe(any_backdrop=False, edge=0.0, glare=0.0)
+    monkeypatch.setattr(METHODS["spots"], "recipe", plain)
+    itk_pgreg.Gallery(images([0], 0)).save(path := tmp_path / "gallery.npz")
+    recipe = (stored := from_archive(path)).parts["content"][0].parts["recipe"][0]
+    recipe.version = 1
+    for name in "any_backdrop", "edge", "glare":
+        del recipe.parameters[name]
+    path.write_bytes(to_archive(stored))
+    assert itk_pgreg.Gallery.load(path).content.recipe == plain
 
 
 def test_a_pattern_has_the_recipe_s_area():
