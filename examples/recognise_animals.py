@@ -18,7 +18,9 @@ gallery.add({"animal 10": animal(10, rng)[0]})
 
 for answer in gallery.match({f"a photograph of animal {k}": animal(k, rng)[0] for k in (3, 10, 99)}).answers:
     best = answer.candidates[0]
-    print(f"{answer.query}: {'probably new' if answer.probably_new else best.image} (probability {best.probability:.2f})")
+    print(
+        f"{answer.query}: {'probably new' if answer.probably_new else best.image} (probability {best.probability:.2f})"
+    )
 
 caught = {"May": (0, 1, 2), "June": (1, 3), "July": (0, 1, 3)}
 pile = {f"{month}/{n}": animal(k, rng)[0] for month, seen in caught.items() for n, k in enumerate(seen)}

@@ -24,7 +24,7 @@ _LAYOUT = Layout(
     "first,second,decision",
 )
 WORDS = {True: "same", False: "different", None: "undecided"}
-_MEANINGS = {word: same for same, word in WORDS.items()} | {"yes": True, "no": False, "": None}
+_MEANINGS = {word: same for same, word in WORDS.items()} | {"yes": True, "no": False}
 
 
 @dataclass(frozen=True)
@@ -41,8 +41,9 @@ class Decision:
 
 
 def read_decisions(path: Path) -> list[Decision]:
+    """A row with a blank decision says nothing, and takes nothing back."""
     with naming(path):
-        return [_decision(row) for row in read_table(path, _LAYOUT)]
+        return [_decision(row) for row in read_table(path, _LAYOUT) if row.text["decision"]]
 
 
 def _decision(row: TableRow) -> Decision:

@@ -62,17 +62,17 @@ def test_decisions_are_kept_and_obeyed_when_the_pile_changes(photos, gallery, tm
     output, kept = tmp_path / "who.csv", tmp_path / "who.decisions.csv"
     found = itk_pgreg.group(gallery, output, occasions="folders")
     assert groups(found) == [1, 2, 3, 3, 2] and found.history() == {1: (1, 0), 2: (1, 1), 3: (0, 1)}
-    kept.write_text("Second;First;Decision;Notes\nmay/a.png;B;Different;a scar\n")
+    kept.write_text("Second;First;Decision;Notes\nmay/a.png;B;Different;a scar\nmay/a.png;b;;\n")
     found.decide(ODD, "may/c.png", True)
     assert groups(found) == [1, 1, 2, 3, 1] == [int(row["individual"]) for row in table(output)[:5]]
-    assert [list(row.values())[2:] for row in table(kept)] == [["Different", "a scar"], ["same", ""]]
+    assert [list(row.values())[2:] for row in table(kept)] == [["Different", "a scar"], ["", ""], ["same", ""]]
 
     before = kept.read_bytes()
     fewer = itk_pgreg.group({name: photos / name for name in PILE if name != ODD}, output, overwrite=True)
     assert groups(fewer) == [1, 2, 3, 1] and fewer.absent == (ODD,) and kept.read_bytes() == before
     assert not (tmp_path / "who.history.csv").exists()
     fewer.decide("may/b.png", "may/a.png", None)
-    assert groups(fewer) == [1, 2, 2, 1] and len(table(kept)) == 3
+    assert groups(fewer) == [1, 2, 2, 1] and len(table(kept)) == 4
 
 
 def test_a_decision_that_contradicts_others_changes_nothing(gallery, tmp_path):
