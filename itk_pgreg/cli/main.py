@@ -13,7 +13,7 @@ from itk_pgreg.errors import InputError
 
 COMMANDS = (
     "register", "review", "mark", "add", "label", "plot", "measure", "shape", "evaluate", "warp", "convert", "align",
-    "match", "demo",
+    "match", "group", "demo",
 )  # fmt: skip
 
 

@@ -10,13 +10,19 @@ import numpy as np
 
 @dataclass(frozen=True)
 class WorkingSize:
-    """How large a pattern is made."""
+    """How a pattern is cut out, and how large it is made."""
 
     body_pixels: int = 180**2
     """The area of a body that has a mask."""
     frame_pixels: int = 420**2
     """The area of a photograph in which the body may be only a part."""
     most_enlargement: float = 2.0
+    any_backdrop: bool = True
+    """Whether a busy backdrop is removed too, and the halo that blur leaves on a plain one."""
+    edge: float = 0.02
+    """The margin of a body that is left out, as a share of the root of its area."""
+    glare: float = 1.0
+    """Glare is whiter than the skin by this many times the pattern's contrast. With 0, glare stays."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +40,7 @@ class SpotRecipe(WorkingSize):
     finest_scale: float = 1.2
     octaves: int = 3
     steps: int = 3
-    radii: tuple[float, ...] = (1.8, 3.3, 5.0, 7.0, 9.3)
+    radii: tuple[float, ...] = (1.7, 3.0, 4.5, 6.1, 8.0)
     """The rings of a descriptor, in units of its spot's scale."""
     ring_blur: tuple[float, ...] = (-1.0, -0.5, 0.0, 0.5, 1.2)
     """In steps of scale. Outer rings move more when the skin stretches, so they are blurred more."""
@@ -63,6 +69,10 @@ class SpotRecipe(WorkingSize):
 class StripRecipe(WorkingSize):
     """How a body is straightened, and which responses of its strip the principal axes combine."""
 
+    any_backdrop: bool = False
+    edge: float = 0.0
+    glare: float = 0.0
+    """The paper has none of these three steps."""
     shape: tuple[int, int] = (128, 40)
     trunk: float = 0.5
     """The trunk is where the body has at least this share of its greatest width. Limbs and tail are thinner."""
