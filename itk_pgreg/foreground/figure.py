@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from itk_pgreg.foreground.outline import _chance, _Palette, outline, rim_of, vivid
+from itk_pgreg.foreground.outline import Palette, chance_of, outline, rim_of, vivid
 from itk_pgreg.imaging import affine
 from itk_pgreg.imaging.filters import smooth
 from itk_pgreg.imaging.picture import Picture
@@ -25,7 +25,7 @@ def figure_of(picture: Picture) -> np.ndarray | None:
     if picture.channels == 1 or min(shape) < 12:
         return None
     image = picture.view_affine(affine.scaling(step, 2), shape)[0]
-    palette = _Palette(smooth(vivid(image), 1.2))
+    palette = Palette(smooth(vivid(image), 1.2))
     masks = [outline(image), *_from_the_middle(palette)]
     masks = [mask for mask in masks if SMALLEST < mask.mean() < LARGEST and _foreignness(image, mask) > FOREIGN]
     told = [_told_by_colour(palette, mask) for mask in masks]
@@ -35,7 +35,7 @@ def figure_of(picture: Picture) -> np.ndarray | None:
     return sample(smooth(masks[np.argmax(told)][None].astype(np.float32), 0.8), places)[0] > 0.5
 
 
-def _from_the_middle(palette: _Palette) -> list[np.ndarray]:
+def _from_the_middle(palette: Palette) -> list[np.ndarray]:
     """A wide and a narrow guess at what is commoner in the middle than outside, each free to spread to the rim."""
     shape = palette.colours.shape
     radii = sum((2 * axis / np.float32(n - 1) - 1) ** 2 for axis, n in zip(np.indices(shape, np.float32), shape))
@@ -44,7 +44,7 @@ def _from_the_middle(palette: _Palette) -> list[np.ndarray]:
     masks = []
     for odds in wide, narrow:
         for _ in range(4):
-            chance = _chance(4 * odds)
+            chance = chance_of(4 * odds)
             odds = smooth((palette.log_ratio(chance, 1 - chance) + 0.3 - 0.4 * radii)[None], 2.5)[0]
         masks.append(main_regions(odds > 0))
     return masks
@@ -66,7 +66,7 @@ def _foreignness(image: np.ndarray, mask: np.ndarray) -> float:
     return min(off_shades(figure, ground), off_shades(ground, figure) if is_coloured else np.inf)
 
 
-def _told_by_colour(palette: _Palette, mask: np.ndarray) -> float:
+def _told_by_colour(palette: Palette, mask: np.ndarray) -> float:
     """The mutual information of a pixel's colour and its side of the outline, over the entropy of the side."""
     counts = np.array([np.bincount(palette.colours[side], minlength=len(palette.likeness)) for side in (mask, ~mask)])
     joint, sides = counts @ palette.likeness + 1e-9, np.array([[mask.mean()], [1 - mask.mean()]])

@@ -39,17 +39,17 @@ def outline(image: np.ndarray, evidence: np.ndarray | None = None) -> np.ndarray
     """
     image, rim = smooth(vivid(image), 0.8), rim_of(image.shape[1:])
     if evidence is not None:
-        return main_regions(_Palette(image).settle(_chance(4 * evidence), evidence) > 0.5)
+        return main_regions(Palette(image).settle(chance_of(4 * evidence), evidence) > 0.5)
     ground = rim
     for _ in range(2):
-        palette = _Palette(_evenly_lit(image, ground))
+        palette = Palette(_evenly_lit(image, ground))
         ratio = smooth(palette.log_ratio(np.ones(rim.shape), ground)[None], 1.5)[0]
-        mask = main_regions(palette.settle(_chance(4 * (ratio - 1)), np.float32(-1) - rim) > 0.5)
+        mask = main_regions(palette.settle(chance_of(4 * (ratio - 1)), np.float32(-1) - rim) > 0.5)
         ground = rim if mask.mean() > 0.9 else ~mask
     return mask
 
 
-def _chance(log_odds: np.ndarray) -> np.ndarray:
+def chance_of(log_odds: np.ndarray) -> np.ndarray:
     return 0.5 + 0.5 * np.tanh(0.5 * log_odds)
 
 
@@ -68,7 +68,7 @@ def _evenly_lit(image: np.ndarray, ground: np.ndarray) -> np.ndarray:
     return image - (surface.T @ terms).reshape(image.shape)
 
 
-class _Palette:
+class Palette:
     """An image reduced to a few colours by k-means."""
 
     def __init__(self, image: np.ndarray) -> None:
@@ -90,5 +90,5 @@ class _Palette:
         """Mean-field steps on each pixel's `chance` of being the object: its colour, the `evidence`, its neighbours."""
         for _ in range(4):
             odds = self.log_ratio(chance, 1 - chance) + evidence
-            chance = _chance(2 * smooth((odds + 4 * chance - 2)[None], 1.0)[0])
+            chance = chance_of(2 * smooth((odds + 4 * chance - 2)[None], 1.0)[0])
         return chance

@@ -42,6 +42,7 @@ class Kind[Record]:
     arrays, parts : the names of its arrays, and the kinds that each of its parts may have.
     optional, lists : the arrays and parts that may be None, and the parts that are tuples.
     renamed : the attribute behind each stored name that the class calls otherwise.
+    added : the parameters that earlier files lack, with the value that those files mean.
     """
 
     name: str
@@ -53,6 +54,7 @@ class Kind[Record]:
     optional: tuple[str, ...] = ()
     lists: tuple[str, ...] = ()
     renamed: Mapping[str, str] = field(default_factory=dict)
+    added: Mapping[str, Any] = field(default_factory=dict)
 
     def encode(self, record: Record) -> Component:
         def value(name: str) -> Any:
@@ -79,7 +81,7 @@ class Kind[Record]:
             raise (NewerFormat if newer else ValueError)(f"version {component.version} of a {component.kind}")
         values: dict[str, Any] = dict.fromkeys(self.optional)
         for name, kind in self.parameters.items():  # JSON has null for NaN
-            stored = component.parameters[name]
+            stored = {**self.added, **component.parameters}[name]
             values[name] = math.nan if stored is None and kind is float else msgspec.convert(stored, kind)
         for name in self.arrays:
             if name in component.arrays or name not in self.optional:

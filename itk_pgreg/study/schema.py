@@ -187,6 +187,7 @@ LEVEL = Kind(
         **dict.fromkeys(("stiffness", "membrane", "caution"), float),
         **dict.fromkeys(("guided", "wide"), bool),
     },
+    added={"membrane": 0.15},
 )
 _PHASES = ("coarse", "final", "fine")
 SCHEDULE = Kind("schedule", 1, Schedule, parts=dict.fromkeys(("judge", *_PHASES), LEVEL), lists=_PHASES)
@@ -202,6 +203,7 @@ STATISTICS = Kind(
     dict.fromkeys(("typical", "spread", "chance", "least_clarity", "strain", "scatter", "support"), float),
     ("usual", "importance"),
     {"window": WINDOW},
+    added={"support": 0.0},
 )
 SHAPE_MODEL = Kind("shape_model", 1, ShapeModel, arrays=("sites", "mean", "modes", "explained"))
 APPEARANCE_MODEL = Kind("appearance_model", 1, AppearanceModel, arrays=("shapes", "features", "greys", "explained"))

@@ -60,7 +60,9 @@ def test_a_folder_is_fitted_but_for_what_cannot_be_used(pgreg, stored, odd, tmp_
 def test_a_folder_is_matched_but_for_what_cannot_be_used(pgreg, stored, odd, tmp_path):
     pgreg("match", odd, odd, "-o", tmp_path / "ranks.csv", "--shortlist", 0)
     verdicts = table(tmp_path / "ranks.images.csv")
-    assert len(table(tmp_path / "ranks.csv")) == len(SOUND) ** 2 and len(verdicts) == len(SOUND) + 2 * len(UNUSABLE)
+    assert len(table(tmp_path / "ranks.csv")) == len(SOUND) * (len(SOUND) - 1) and len(verdicts) == len(
+        SOUND
+    ) + 2 * len(UNUSABLE)
     assert all(UNUSABLE[row["image"]] in row["reason"] for row in verdicts[len(SOUND) :])
 
 

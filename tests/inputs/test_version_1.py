@@ -101,7 +101,9 @@ def test_a_gallery_ranks_as_it_did_and_can_grow(method, tmp_path):
     )
     for answer in gallery.match(tmp_path / "queries").answers:
         image, score = scores[method][answer.query]
-        assert (answer.candidates[0].image, answer.candidates[0].score) == (image, pytest.approx(score, rel=0.01))
+        assert answer.candidates[0].image == image and not answer.probably_new
+        if method == "cascade":  # the archive's scores of spots depend on the rest of the gallery
+            assert answer.candidates[0].score == pytest.approx(score, rel=0.01)
     gallery.add({"new": belly(9, np.random.default_rng(0))}).save(tmp_path / "grown.npz")
     found = itk_pgreg.Gallery.load(tmp_path / "grown.npz").match([belly(9, np.random.default_rng(1))])
     assert found.answers[0].candidates[0].image == "new"

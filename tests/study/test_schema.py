@@ -119,3 +119,10 @@ def test_a_model_made_with_other_constants_keeps_its_meaning(tmp_path, monkeypat
     now = atlas.label(new).fit(0)
     np.testing.assert_array_equal(now.warp.positions(), then.warp.positions())
     assert (now.status, now.agreement) == ("ok", then.agreement)
+
+
+def test_a_level_that_was_stored_without_its_membrane_has_the_one_that_it_was_fitted_with():
+    stored = schema.LEVEL.encode(schema.Level(step=2, cell=4, stiffness=0.1, membrane=0.45))
+    assert schema.LEVEL.decode(stored).membrane == 0.45
+    del stored.parameters["membrane"]
+    assert schema.LEVEL.decode(stored).membrane == 0.15

@@ -1,6 +1,6 @@
 // Requests to the server. Addresses are relative, so they carry the token.
 
-const STOPPED = "the server does not answer. Start pgreg review again, and open its new address";
+const STOPPED = "the server does not answer. Run the command again, and open its new address";
 
 export const address = (path, query = {}) => `${path}?${new URLSearchParams(query)}`;
 
