@@ -13,8 +13,8 @@ FIRST = 2.0
 """Of two marks that disagree, the later one must weigh this many times as much to prevail."""
 CONVINCING = 3.0
 """Corrections overrule the marks if they agree on a place that is this many times their own uncertainty away."""
-ENOUGH = 3
-"""So many corrections of one landmark count as marks do. Their own errors then tend to cancel."""
+ENOUGH, NEAR = 3, 3.0
+"""So many corrections within so many expected errors of a landmark count as marks do. Their own errors then cancel."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,8 @@ class Votes:
             scatter = 1.5 * np.median(np.linalg.norm(moves - usual, axis=1)) / np.sqrt(len(moves) - 1)
             if np.linalg.norm(usual) > CONVINCING * scatter:
                 counts[:, i] |= corrections[:, i] | (known[:, i] & self.accepted[:, i])
-        counts |= placed & ((placed & ~counts).sum(0) >= ENOUGH)
+        near = placed & ~counts & (np.linalg.norm(self.places - centre, axis=-1) < NEAR * self.errors[counts].mean())
+        counts |= near & (near.sum(0) >= ENOUGH)
         return np.where(counts[..., None], self.places, np.nan)
 
 

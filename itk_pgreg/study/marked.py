@@ -31,6 +31,8 @@ from itk_pgreg.teaching.outlines import settled
 from itk_pgreg.transforms.mapping import Mapping
 from itk_pgreg.transforms.warp import Warp
 
+MANY_GOOD = 8
+"""Until so many `ok` images are wholly marked, the marks of a doubtful one count as corrections."""
 ON_ATLAS = 0.002
 """The expected error of a mark on the atlas, as a share of its side. It has no fit to be wrong about."""
 
@@ -231,6 +233,9 @@ class Marked:
             if image != ATLAS:
                 errors[k], relative = fit_errors(self.model, self.images.fit(image), places[k])
                 sound[k], whole[k] = relative >= USUAL, (states == "placed").sum() >= max(3, len(names) / 2)
+        good = np.array([False, *(name != ATLAS and self.images.by_name[name].status == "ok" for name in self._voters)])
+        if 0 < (whole & good).sum() < MANY_GOOD:
+            whole &= good | np.array([True, *(name == ATLAS for name in self._voters)])
         return Votes(places, errors, since, accepted, sound, whole)
 
     def own(self, image: str, names: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:

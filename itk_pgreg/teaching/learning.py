@@ -70,8 +70,11 @@ def learn_lesson(
 ) -> Learnt:
     """The `sample` of images, the best first, gives the shape prior and the witnesses."""
     (count, dimension), names, blank = atlas.points.shape, {each.name for each in marked}, np.nan * atlas.points
-    unmarked = [Example(name, fit, blank, atlas.points, False) for name, fit in sample.items() if name not in names]
-    examples = [*marked, *unmarked[: max(WITNESSES - len(marked), 0)]]
+    best = list(sample)[:WITNESSES]
+    examples = [
+        *marked,
+        *(Example(name, sample[name], blank, atlas.points, False) for name in best if name not in names),
+    ]
 
     def teacher(example: Example) -> Teacher:
         sites = np.where(np.isnan(example.others), atlas.points, example.others)
@@ -82,7 +85,7 @@ def learn_lesson(
     by_hand = np.array([np.isfinite(each.marks[:, 0]) for each in examples], bool).reshape(-1, count)
     weights = by_hand * np.array([1.0 if each.whole else CORRECTION for each in examples])[:, None]
     known = np.isfinite(misses[..., 0])
-    fair, witnesses = known & (weights == 1), np.arange(len(examples)) < WITNESSES
+    fair, witnesses = known & (weights == 1), np.array([each.name in best for each in examples], bool)
     usual = _usual_misses(np.nan_to_num(misses), fair, usual_errors(model, atlas.points))
     misses /= usual[:, None]
     scatters = np.array([scatter_of(misses[fair[:, k], k]) for k in range(count)])
@@ -112,8 +115,13 @@ def learn_lesson(
     lesson = Lesson(
         atlas, judge, detected, schooling.detectors, mixture, shifts, means, errors, typical, int(by_hand.sum())
     )
-    tried = list(zip(examples, teachers, trials))[len(marked) :]
-    return Learnt(lesson, members, {each.name: lesson.finding(model, own.start, *trial) for each, own, trial in tried})
+    # A witness is in the detectors, which would hold its points where they are. So it takes what they say without it.
+    found = {
+        each.name: lesson.finding(model, own.start, *trial)
+        for each, own, trial in zip(examples, teachers, trials)
+        if each.name in best and each.fit.agreement == sample[each.name].agreement  # or else it has been refitted
+    }
+    return Learnt(lesson, members, found)
 
 
 def _miss(example: Example, teacher: Teacher) -> np.ndarray:

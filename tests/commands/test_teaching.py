@@ -146,3 +146,12 @@ def test_the_number_of_threads_does_not_change_what_is_learnt(study, atlas, tmp_
     marks = write_marks(tmp_path / "marks.csv", dict(list(study[1].items())[:4]))
     one, three = (itk_pgreg.load(atlas).label(study[0] / "new/hand_12.png", landmarks=marks, threads=n) for n in (1, 3))
     np.testing.assert_array_equal(one.landmarks(0), three.landmarks(0))
+
+
+def test_wholly_marking_a_badly_fitted_image_does_not_harm_the_others(study, marked):
+    shift = np.array([[1.0, 0, 9], [0, 1, 9], [0, 0, 1]])
+    for name in "hand_4", "hand_5":
+        spoil(marked, name, lambda warp: replace(warp, affine=shift @ warp.affine), "doubtful")
+    atlas = itk_pgreg.load(marked)
+    atlas.mark({name: study[1][f"{name}.png"] for name in ("hand_4", "hand_5")})
+    assert np.linalg.norm(atlas.landmarks("hand_7") - study[1]["hand_7.png"], axis=1).mean() < 0.5
