@@ -85,7 +85,8 @@ def spoil(folder, name, change, status="ok"):
     """Store a worse fit of an image, as if the registration had gone wrong."""
     atlas = itk_pgreg.load(folder)
     row, fit = atlas.row(name), atlas.fit(name)
-    fitted = Fitted(replace(fit, warp=change(fit.warp), status=status), row.geometry, row.content)
+    local = fit.local if status == "ok" else 0.6 * fit.local
+    fitted = Fitted(replace(fit, warp=change(fit.warp), status=status, local=local), row.geometry, row.content)
     FolderStore(folder).put(row.id, fitted, atlas.model.pixel_size)
     rows = read_rows(folder / "fits/index.json", 2)
     write_rows(folder / "fits/index.json", [replace(r, status=status) if r.id == row.id else r for r in rows])
