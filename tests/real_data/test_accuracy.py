@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from huggingface_hub import hf_hub_download
 from labelling import split, write_suggested_marks
+from marking import fitting_once, with_landmarks
 from perturb import CHANGES, perturb
 from PIL import Image
 from score import score, score_marks
@@ -119,3 +120,11 @@ def test_labelling_new_hands(tmp_path):
     assert all(row.status == "failed" and row.reason for row in result.rows)
     with open(tmp_path / "strangers" / "landmarks.csv", newline="") as file:
         assert {row["x"] for row in csv.DictReader(file)} == {""}
+
+
+def test_marks_teach_on_the_heads():
+    with fitting_once():
+        figures = with_landmarks(DATA / "heads", 0)
+    assert figures["1 marked"] > figures["3"] > figures["10"] > figures["all"]
+    assert figures["10"] <= 1.52 and figures["all"] <= 1.3  # the fits alone give 1.69 and 1.59
+    assert figures["wrong in tenth %"] >= 40 and figures["all flagged %"] <= 12 and figures["corrected ratio"] < 1
