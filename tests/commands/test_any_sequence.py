@@ -147,6 +147,7 @@ def beginning(tmp_path_factory):
     return home, joints
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(int(os.environ.get("PGREG_SEQUENCES", "4"))))
 def test_the_manual_points_are_those_that_the_person_placed_last(beginning, tmp_path, monkeypatch, seed):
     rng = random.Random(seed)

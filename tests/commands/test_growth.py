@@ -35,6 +35,7 @@ def test_another_picture_with_a_taken_name_gets_its_own(study, marked, tmp_path)
     assert np.linalg.norm(atlas.landmarks("later/hand_0.png") - study[1]["hand_12.png"], axis=1).mean() < 1
 
 
+@pytest.mark.slow
 def test_a_study_in_memory_grows_too():
     images, joints = hands(5, size=128, spread=0.5)
     atlas = itk_pgreg.register(list(images.values())[:4], landmarks={"image_000": joints["hand_0"]})

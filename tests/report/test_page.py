@@ -241,6 +241,7 @@ def test_a_labelled_set_with_no_parts_no_modes_and_nothing_that_fits(content, br
     ]
 
 
+@pytest.mark.slow
 def test_volumes_have_three_slices(browse):
     rng = np.random.default_rng(1)
     atlas = itk_pgreg.register([phantom(rng, 48, 3, spread=0.4).pixels for _ in range(6)])

@@ -64,6 +64,7 @@ def test_part_count_and_mask_decide_the_selected_parts():
     assert len(points) == 7 and points[:, 0].min() > 125
 
 
+@pytest.mark.slow
 def test_threads_and_file_order_do_not_change_the_transforms():
     few = dict(list(IMAGES.items())[:5])
     one, three = itk_pgreg.register(few, threads=1), itk_pgreg.register(dict(reversed(few.items())), threads=3)
