@@ -130,7 +130,7 @@ class Plots:
         elif marked.points:
             found = next(marked.transferred([marked.by_name[name]]))[1]
             points, kinds = found.points, kinds if style.plain else kinds_of(found)
-        label_map = marked.label_map(name) if self._segments and not marked.has_failed(name) else None
+        label_map = marked.label_map(name) if self._segments and not marked.is_lost(name) else None
         views = views_of(
             self._originals.pixels(name),
             geometry,

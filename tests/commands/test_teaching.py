@@ -129,6 +129,8 @@ def test_a_failed_image_comes_back_with_a_few_marks(study, marked):
     assert not atlas.mark({"hand_4": {str(k): joints[k] for k in (6, 21)}}).unused
     assert next(row["status"] for row in table(marked / "images.csv") if row["id"] == "hand_4") == "ok"
     assert np.linalg.norm(atlas.landmarks("hand_4") - joints, axis=1).mean() < 1
+    atlas.mark_labels({"hand_0": np.pad(np.ones((56, 56), np.uint8), 100)})
+    assert "label 1" in [each.get_label() for each in atlas.plot("hand_4").axes[0].collections]
     atlas.reset("hand_4")
     assert atlas.row("hand_4").status == "failed" and np.isnan(atlas.landmarks("hand_4")).all()
 
