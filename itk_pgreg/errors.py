@@ -11,3 +11,8 @@ class Aborted(RuntimeError):
 
 class NotAnImage(InputError):
     """A sound file that holds no image, such as a note or a dose report."""
+
+
+def cause_of(error: Exception) -> str:
+    """For a person to read, with the file that it is about."""
+    return f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else str(error)

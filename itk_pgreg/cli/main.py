@@ -9,7 +9,7 @@ from importlib import import_module
 
 from itk_pgreg import __version__
 from itk_pgreg.cli.terminal import say
-from itk_pgreg.errors import InputError
+from itk_pgreg.errors import InputError, cause_of
 
 COMMANDS = (
     "register", "review", "mark", "add", "label", "plot", "measure", "shape", "evaluate", "warp", "convert", "align",
@@ -41,7 +41,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         say(f"pgreg: {error}")
         return 2
     except OSError as error:
-        say(f"pgreg: {f'{error.filename}: {error.strerror}' if error.filename else error}")
+        say(f"pgreg: {cause_of(error)}")
         return 1
     except MemoryError:
         say("pgreg: out of memory")

@@ -16,6 +16,10 @@ class Segment:
     layer: int
     value: int
 
+    @property
+    def name_or_number(self) -> str:
+        return self.name or str(self.value)
+
 
 @dataclass(frozen=True)
 class LabelMap:
@@ -37,7 +41,7 @@ class LabelMap:
     @cached_property
     def digest(self) -> str:
         """A hash of what is drawn and what it is called, however the layers hold it."""
-        regions = ((segment.name or str(segment.value), self.region(segment)) for segment in self.segments)
+        regions = ((segment.name_or_number, self.region(segment)) for segment in self.segments)
         drawn = sorted(
             (name, hashlib.sha256(np.packbits(region)).hexdigest()) for name, region in regions if region.any()
         )

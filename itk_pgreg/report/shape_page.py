@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
 
 from itk_pgreg.compute.workers import Workers
 from itk_pgreg.io.folder import write_bytes
-from itk_pgreg.report.figures import Figures
+from itk_pgreg.report.figures import Figures, rounded
+from itk_pgreg.report.page import template
 from itk_pgreg.report.sheet import data_url
 from itk_pgreg.study.marked import Marked
 from itk_pgreg.study.shape_files import left_out_rows
@@ -71,7 +71,7 @@ def write_shape_page(
         "landmarks": shapes.landmarks,
         "curves": shapes.curves,
         "mean": drawing.points(shapes.mean),
-        "grids": [_rounded(panel.place(grid)) for panel, grid in zip(drawing.sheet.panels, drawing.grids)],
+        "grids": [rounded(panel.place(grid), 2) for panel, grid in zip(drawing.sheet.panels, drawing.grids)],
         "specimens": specimens,
         "axes": axes,
         "modes": modes,
@@ -86,14 +86,7 @@ def write_shape_page(
         ],
         "atlas": drawing.atlas,
     }
-    pages = jinja2.Environment(
-        loader=jinja2.PackageLoader("itk_pgreg", "report"),
-        autoescape=True,
-        trim_blocks=True,
-        undefined=jinja2.StrictUndefined,
-    )
-    pages.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    page = pages.get_template("shape_page.html").render(
+    page = template("shape_page.html").render(
         data=data, shapes=shapes, found=found, notes=notes, left_out=left_out_rows(shapes, found)
     )
     write_bytes(path, page.encode(errors="replace"))
@@ -114,11 +107,11 @@ class _Drawing:
             self.grids.append(centre + np.stack([across, down], -1) @ panel.axes.T)
         corners = np.concatenate([p.place(grid).reshape(-1, 2) for p, grid in zip(self.sheet.panels, self.grids)])
         low, high = corners.min(0) - 2.5 * self._cell, corners.max(0) + 2.5 * self._cell
-        self.box = _rounded(np.r_[low, high - low])
+        self.box = rounded(np.r_[low, high - low], 2)
 
     def points(self, aligned: np.ndarray) -> list[Any]:
         """``[panel][landmark][x, y]``."""
-        return [_rounded(panel.place(in_frame(self._shapes, aligned)), 1) for panel in self.sheet.panels]
+        return [rounded(panel.place(in_frame(self._shapes, aligned)), 1) for panel in self.sheet.panels]
 
     def change(self, vector: np.ndarray) -> dict[str, Any]:
         """How far a change of shape moves the landmarks, and the nodes of the grids, in each panel."""
@@ -126,8 +119,8 @@ class _Drawing:
         fitted, size = coefficients(self._mean, moves, 1e-3), moves.shape[1]
         bent = [(design_matrix(grid.reshape(-1, size), self._mean) @ fitted).reshape(grid.shape) for grid in self.grids]
         return {
-            "points": [_rounded(moves @ panel.axes) for panel in panels],
-            "grids": [_rounded(each @ panel.axes) for each, panel in zip(bent, panels)],
+            "points": [rounded(moves @ panel.axes, 2) for panel in panels],
+            "grids": [rounded(each @ panel.axes, 2) for each, panel in zip(bent, panels)],
         }
 
     def specimen(self, k: int) -> str:
@@ -140,7 +133,3 @@ class _Drawing:
                 places.shape[:2]
             )
         return data_url(flat)
-
-
-def _rounded(values: np.ndarray, digits: int = 2) -> list[Any]:
-    return values.astype(float).round(digits).tolist()

@@ -12,10 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from itk_pgreg.api.atlas import reporter
-from itk_pgreg.errors import InputError
+from itk_pgreg.errors import InputError, cause_of
 from itk_pgreg.io.folder import FolderHeld, in_background
 from itk_pgreg.review.overview import Overview
-from itk_pgreg.review.serving import cause_of
 from itk_pgreg.study.publishing import basis_of
 from itk_pgreg.study.study import Study
 

@@ -65,5 +65,5 @@ def outlines(label_map: LabelMap, plane: Plane, index: int) -> list[dict[str, ob
             box = np.pad(region[rows[0] : rows[1] + 1, columns[0] : columns[1] + 1], 1)
             traced = contourpy.contour_generator(z=box, line_type="Separate").lines(0.5)
             lines = [np.add(line, [columns[0] - 1, rows[0] - 1]) for line in traced]  # type: ignore[arg-type]
-        found.append({"name": segment.name or str(segment.value), "colour": segment.colour, "lines": lines})
+        found.append({"name": segment.name_or_number, "colour": segment.colour, "lines": lines})
     return found

@@ -18,7 +18,7 @@ from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
-from itk_pgreg.errors import InputError
+from itk_pgreg.errors import InputError, cause_of
 from itk_pgreg.review.guard import Guard
 
 STATIC = Path(__file__).with_name("static")
@@ -27,11 +27,6 @@ STATIC = Path(__file__).with_name("static")
 def as_json(content: object, status: int = 200) -> Response:
     """Arrays become lists, and NaN becomes null."""
     return Response(msgspec.json.encode(content, enc_hook=lambda value: value.tolist()), status, {}, "application/json")
-
-
-def cause_of(error: Exception) -> str:
-    """As the command line would say it."""
-    return f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else str(error)
 
 
 def page_app(page: Path, routes: Sequence[BaseRoute]) -> Starlette:

@@ -52,6 +52,10 @@ class Opened:
     geometry: Geometry
     content: str
 
+    def is_picture(self, content: str, digest: str) -> bool:
+        """Whether it has this `content`, or where a result is too old to list that, this working copy."""
+        return self.content == content if content else self.picture.digest() == digest
+
 
 def open_source(source: Source, scale: float | None) -> Opened | ImageRow:
     """Or the row that says why it cannot be opened."""

@@ -17,7 +17,6 @@ from itk_pgreg.io.scan import stem_of, visible_files
 from itk_pgreg.landmarks.label_maps import LabelMap, Segment
 from itk_pgreg.landmarks.label_votes import vote
 from itk_pgreg.study.marked import Marked, common_unit
-from itk_pgreg.study.measuring import name_of
 from itk_pgreg.study.specimens import calibrated, unregistered
 
 type TrueMaps = str | os.PathLike | Mapping[str, Any]
@@ -51,16 +50,15 @@ def score_maps(
         for segment in true.segments:
             ours = _counterpart(segment, found.segments)
             region = found.region(ours) if ours else np.zeros(0, bool)
-            own[name_of(ours or segment)] = compare(region, true.region(segment), axes)
+            own[(ours or segment).name_or_number] = compare(region, true.region(segment), axes)
         return own
 
     with Workers() as workers:
         each = workers.map(scores, sources)
     structures = sorted({name for own in each for name in own}, key=lambda name: (len(name) * name.isdigit(), name))
-    if not set(structures) & set(map(name_of, atlas_map.segments)):
-        theirs, ours = (
-            ", ".join(names[:20]) or "nothing" for names in (structures, [*map(name_of, atlas_map.segments)])
-        )
+    known = [segment.name_or_number for segment in atlas_map.segments]
+    if not set(structures) & set(known):
+        theirs, ours = (", ".join(names[:20]) or "nothing" for names in (structures, known))
         raise InputError(f"the true label maps hold {theirs}, and the result's hold {ours}")
     table = np.array([[own.get(name, (np.nan,) * len(SCORES)) for name in structures] for own in each])
     errors = {name: Errors(list(sources), structures, table[..., k], name == "dice") for k, name in enumerate(SCORES)}

@@ -56,10 +56,6 @@ class Table(list[dict[str, Any]]):
         self.joined: list[str] = []
 
 
-def name_of(segment: Segment) -> str:
-    return segment.name or str(segment.value)
-
-
 def measure(study: Study, measurements: Measurements, scales: Mapping[str, float], structures: bool) -> Table:
     """A row for each image and measurement. A length is in mm only if its image is calibrated."""
     marked, notes = study.current(), list[str]()
@@ -78,7 +74,7 @@ def measure(study: Study, measurements: Measurements, scales: Mapping[str, float
         definitions |= _of_structures(segments(), dimension, definitions)
     elif measurements is None:
         definitions = {f"{a} to {b}": Definition((a, b)) for a, b in pairwise(landmarks)}
-    formulas = Formulas(definitions, landmarks, lambda: list(map(name_of, segments())), dimension)
+    formulas = Formulas(definitions, landmarks, lambda: [each.name_or_number for each in segments()], dimension)
     shown = _shown(formulas, definitions, optional, notes)
     rows = list(_rows(study, formulas, shown, scales))
     if lost := list(dict.fromkeys(row["image"] for row in rows if row["status"] == "no_source")):
@@ -115,7 +111,7 @@ def _of_structures(segments: Sequence[Segment], dimension: int, taken: Mapping[s
     for segment in segments:
         for quantity in quantities(dimension):
             if (name := f"{segment.name or f'label_{segment.value}'}_{quantity}") not in taken:
-                definitions[name] = Definition([name_of(segment)], function=quantity)
+                definitions[name] = Definition([segment.name_or_number], function=quantity)
     return definitions
 
 
@@ -197,7 +193,7 @@ def _inputs(
     for names, own in wanted.items():
         inside = np.zeros(label_map.layers.shape[1:], bool)
         for segment in label_map.segments:
-            if name_of(segment) in names:
+            if segment.name_or_number in names:
                 inside |= label_map.region(segment)
         structure = Structure(inside, specimen.geometry.axes, turn)
         status = "doubtful" if structure.is_cut else "ok" if painted else specimen.row.status

@@ -9,8 +9,7 @@ from itk_pgreg.study.study import Study
 
 
 def is_picture_of(study: Study, name: str, opened: batch.Opened) -> bool:
-    row = study.images.by_name[name]
-    return opened.content == row.content if row.content else opened.picture.digest() == study.images.digest(name)
+    return opened.is_picture(study.images.by_name[name].content, study.images.digest(name))
 
 
 def refuse_replaced(study: Study, names: Iterable[str]) -> None:

@@ -43,10 +43,9 @@ class Original:
 
     def open(self) -> Picture | None:
         opened = self.source and batch.open_source(self.source, None)
-        if not isinstance(opened, batch.Opened):
-            return None
-        same = opened.content == self.content if self.content else opened.picture.digest() == self.digest
-        return opened.picture if same else None
+        if isinstance(opened, batch.Opened) and opened.is_picture(self.content, self.digest):
+            return opened.picture
+        return None
 
 
 @dataclass(frozen=True)
